@@ -1,0 +1,1 @@
+"""`lakemark.yaml` as typed values."""

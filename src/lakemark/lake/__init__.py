@@ -1,0 +1,1 @@
+"""Bytes at rest: storage, Parquet files, Delta commits and the ledger."""

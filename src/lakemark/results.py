@@ -1,0 +1,141 @@
+"""What the Python API returns. The command line and the console only render these values."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+RunStatus = Literal["ok", "failed", "skipped", "held"]
+RequestKind = Literal["load", "activation", "rollback"]
+RequestStatus = Literal["waiting", "activated", "done", "rolled_back"]
+
+
+@dataclass(frozen=True)
+class RunResult:
+    sync: str
+    status: RunStatus
+    #: The table's latest request once the run has ended.
+    request: int | None = None
+    #: Rows that were new to this run: what the overlap gave again unchanged is not counted.
+    read: int = 0
+    inserted: int = 0
+    updated: int = 0
+    deleted: int = 0
+    watermark: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+    error: str | None = None
+    exit_status: int = 0
+    #: The run stopped at `max_rows_per_run`, and the next one goes on.
+    more: bool = False
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """A run as `lakemark.runs` keeps it."""
+
+    table: str
+    started: datetime
+    result: RunResult
+    log: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Progress:
+    sync: str
+    step: str
+    rows: int
+    total: int | None = None
+
+
+@dataclass(frozen=True)
+class SyncPlan:
+    sync: str
+    table: str
+    mode: str
+    key: list[str]
+    #: `first load`, `reload`, `full read` or `incremental`.
+    action: str
+    reason: str | None
+    window: str | None
+    queries: list[str]
+    writes: list[str]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class SyncStatus:
+    sync: str
+    table: str
+    #: The last run's status, or `never`.
+    status: str
+    last_run: datetime | None
+    rows: int
+    watermark: str | None
+    #: Seconds since the last successful run began.
+    lag: float | None
+    late: bool
+    waiting: int
+    diverted: int
+    error: str | None
+
+
+@dataclass(frozen=True)
+class WatermarkEntry:
+    sync: str
+    at: datetime
+    #: `load`, `set`, `reset` or `rollback`.
+    cause: str
+    watermark: str | None
+    #: Where the run that made the entry began to read.
+    window_start: str | None = None
+    request: int | None = None
+
+
+@dataclass(frozen=True)
+class RequestInfo:
+    request: int
+    kind: RequestKind
+    status: RequestStatus
+    rows: int
+    at: datetime
+    sync: str | None = None
+    inserted: int = 0
+    updated: int = 0
+    deleted: int = 0
+    #: The loads that an activation took in, or the requests that a rollback undid.
+    covers: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Difference:
+    key: dict[str, Any]
+    #: `missing` from the table, `extra` in it, or `changed`.
+    kind: str
+    columns: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Verification:
+    sync: str
+    rows: int
+    missing: int
+    extra: int
+    changed: int
+    #: How many rows differ in each column.
+    columns: dict[str, int]
+    #: The first differences; the counts above cover them all.
+    examples: list[Difference]
+    repaired: bool = False
+
+    @property
+    def equal(self) -> bool:
+        return not (self.missing or self.extra or self.changed)
+
+
+@dataclass(frozen=True)
+class Upkeep:
+    table: str
+    files_before: int
+    files_after: int
+    removed_files: int
+    freed_bytes: int

@@ -1,0 +1,1 @@
+"""Which rows to read: the predicate tree and the languages that users write it in."""

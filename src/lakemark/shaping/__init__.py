@@ -1,0 +1,1 @@
+"""From the rows a source gives to the rows a table holds."""

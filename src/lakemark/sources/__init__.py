@@ -1,0 +1,1 @@
+"""Systems that rows come from. A source knows no increment."""
