@@ -1,0 +1,232 @@
+"""An HTTP client bound to one origin, for sources that log on with every call."""
+
+import logging
+import ssl
+import time
+import zlib
+from base64 import b64encode
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import httpx
+
+from lakemark.errors import ConfigError, PassingFault, SourceError
+from lakemark.redaction import register_secret
+
+log = logging.getLogger(__name__)
+
+MAX_REPLY_BYTES = 256 * 2**20
+_MAX_REDIRECTS = 5
+_BUSY = {408, 429, 502, 503, 504}
+
+# A few wrong passwords lock a user, and a run has many syncs. So a refusal holds for the whole process.
+_REJECTION_SECONDS = 300
+_rejected_until: dict[int, float] = {}
+
+
+class LogonRejected(SourceError):
+    """HTTP 401."""
+
+
+class ReplyTooLarge(SourceError):
+    """The reply, as sent or once decompressed, is over the limit."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: httpx.Headers
+    body: bytes
+    #: The address that answered, against which relative links are resolved.
+    url: str
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def excerpt(self) -> str:
+        """The start of the body on one line, for messages."""
+        return " ".join(self.body[:2000].decode(errors="replace").split())[:300]
+
+
+class Busy(PassingFault):
+    """The server, or a gateway before it, asks for patience."""
+
+    def __init__(self, problem: str, advice: str = "", retry_after: float | None = None) -> None:
+        super().__init__(problem, advice)
+        self.retry_after = retry_after
+
+
+class HttpClient:
+    """Calls `url`'s scheme, host and port and no other. Threads may share it, and it can be pickled.
+
+    `system` names the other side in messages. `params` are added to every call that lacks them.
+    Certificates are always verified; `SSL_CERT_FILE` names a company's own authority.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        system: str,
+        basic: tuple[str, str] | None = None,
+        params: Mapping[str, str] | None = None,
+        timeout: float = 600,
+        max_bytes: int = MAX_REPLY_BYTES,
+    ) -> None:
+        self._settings: dict[str, Any] = {
+            "url": url,
+            "system": system,
+            "basic": basic,
+            "params": params,
+            "timeout": timeout,
+            "max_bytes": max_bytes,
+        }
+        address = _address(url, system)
+        if basic is None and address.username:
+            basic = address.username, address.password
+        self._base = address.copy_with(userinfo=b"")
+        self._params = {**address.params, **(params or {})}
+        self._max_bytes = max_bytes
+        self.origin = f"{address.scheme}://{address.netloc.decode()}"
+        self.name = f"{system} at {self.origin}"
+        self._logon = hash((self.origin, basic, *self._params.items())) if basic else None
+        headers = {"Accept-Encoding": "gzip", "User-Agent": "lakemark"}
+        if basic:
+            encoded = b64encode(":".join(basic).encode()).decode()
+            register_secret(basic[1])
+            register_secret(encoded)
+            headers["Authorization"] = f"Basic {encoded}"
+        self._client = httpx.Client(headers=headers, timeout=httpx.Timeout(timeout, connect=min(timeout, 20)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(HttpClient, **self._settings), ()
+
+    def close(self) -> None:
+        self._client.close()
+
+    def request(
+        self,
+        method: str,
+        link: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        content: bytes | None = None,
+    ) -> Reply:
+        """Send one call. Raises for a rejected logon and a busy server; other statuses are the caller's.
+
+        Only the path and query of `link` count: a server behind a proxy writes its inner name in links.
+        """
+        if self._logon is not None and time.monotonic() < _rejected_until.get(self._logon, 0):
+            raise self._rejection()
+        for _ in range(_MAX_REDIRECTS + 1):
+            reply = self._send(method, self._on_origin(link), headers, content)
+            if reply.status not in (301, 302, 303, 307, 308):
+                return self._checked(reply)
+            target = httpx.URL(reply.url).join(reply.headers.get("location", ""))
+            if (target.scheme, target.netloc) != (self._base.scheme, self._base.netloc):
+                raise SourceError(
+                    f"{self.name} redirects to {target.scheme}://{target.netloc.decode()}, "
+                    "where Lakemark does not send credentials.",
+                    "If that is the right system, configure its address. If it is a single sign-on page, "
+                    "ask for a technical user that may log on directly.",
+                )
+            link = str(target)
+        raise SourceError(f"{self.name} redirects in a circle.", "Check the address.")
+
+    def _on_origin(self, link: str) -> httpx.URL:
+        try:
+            path = self._base.join(link).raw_path
+        except httpx.InvalidURL as error:
+            raise SourceError(f"A call to {self.name} cannot be sent: {error}.") from None
+        # Appended as text, since a server's own links must keep their spelling.
+        present = httpx.QueryParams(path.partition(b"?")[2])
+        if missing := {name: value for name, value in self._params.items() if name not in present}:
+            path += (b"&" if b"?" in path else b"?") + str(httpx.QueryParams(missing)).encode()
+        return self._base.copy_with(raw_path=path)
+
+    def _send(
+        self, method: str, url: httpx.URL, headers: Mapping[str, str] | None, content: bytes | None
+    ) -> Reply:
+        log.debug("%s %s", method, url)
+        try:
+            with self._client.stream(method, url, headers=headers, content=content) as response:
+                return Reply(response.status_code, response.headers, self._body(response), str(url))
+        except httpx.TransportError as error:
+            if _is_about_tls(error):
+                raise SourceError(
+                    f"No trusted TLS connection to {self.name}: {error}.",
+                    "Check the scheme and port. For a company's own certificate authority, "
+                    "set SSL_CERT_FILE to its PEM file.",
+                ) from None
+            unreached = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            raise PassingFault(
+                f"{'Cannot reach' if unreached else 'Lost the connection to'} {self.name}: "
+                f"{str(error).rstrip('.') or type(error).__name__}.",
+                "Check the address and the network, then run again.",
+            ) from None
+
+    def _body(self, response: httpx.Response) -> bytes:
+        # httpx would inflate each chunk without limit.
+        zipped = response.headers.get("content-encoding", "").lower() == "gzip"
+        inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)
+        chunks, room = [], self._max_bytes
+        for chunk in response.iter_raw():
+            try:
+                chunks.append(inflater.decompress(chunk, room + 1) if zipped else chunk)
+            except zlib.error:
+                raise PassingFault(f"{self.name} sent a damaged compressed reply.", "Run again.") from None
+            room -= len(chunks[-1])
+            if inflater.unused_data:
+                raise SourceError(f"{self.name} sent bytes after the end of a compressed reply.")
+            if room < 0:
+                raise ReplyTooLarge(
+                    f"{self.name} sent a reply of more than {self._max_bytes / 2**20:g} MB.",
+                    "Set a smaller `page_size`.",
+                )
+        if zipped and chunks and not inflater.eof:
+            raise PassingFault(f"{self.name} sent a compressed reply that ends too early.", "Run again.")
+        return b"".join(chunks)
+
+    def _checked(self, reply: Reply) -> Reply:
+        if reply.status == 401:
+            if self._logon is not None:
+                _rejected_until[self._logon] = time.monotonic() + _REJECTION_SECONDS
+            raise self._rejection()
+        if reply.status in _BUSY:
+            wait = reply.headers.get("retry-after", "")
+            raise Busy(
+                f"{self.name} is busy or unavailable (HTTP {reply.status}).",
+                "Run again later, or raise `retry`.",
+                float(wait) if wait.isdecimal() else None,
+            )
+        return reply
+
+    def _rejection(self) -> LogonRejected:
+        return LogonRejected(
+            f"{self.name} rejected the logon (HTTP 401).",
+            "Check the credentials. Lakemark does not try them again, since that can lock the user.",
+        )
+
+
+def _address(url: str, system: str) -> httpx.URL:
+    try:
+        address = httpx.URL(url)
+    except httpx.InvalidURL:
+        address = httpx.URL()
+    if address.scheme not in ("http", "https") or not address.host:
+        # Not quoted: a malformed address may hold a password where redaction cannot find it.
+        raise ConfigError(f"The address of {system} is not a URL.", "Write it as https://HOST:PORT.")
+    return address
+
+
+def _is_about_tls(error: BaseException | None) -> bool:
+    """A failed handshake. A connection that merely broke is a passing fault."""
+    if not isinstance(error, httpx.ConnectError):
+        return False
+    while error is not None and not isinstance(error, ssl.SSLError):
+        error = error.__cause__ or error.__context__
+    return error is not None and not isinstance(error, ssl.SSLEOFError)
