@@ -136,6 +136,10 @@ class Session(ABC):
     def reader(self, read: Read) -> Reader:
         """Prepare a read without starting it. It may run on another thread or machine."""
 
+    def describe_expression(self, relation: Relation, sql: str) -> Column:
+        """The column that a SQL expression over the relation would give."""
+        raise ConfigError(f"The source of {relation} cannot work out the SQL expression `{sql}`.")
+
     def clock(self) -> Clock:
         return Clock(datetime.now(UTC))
 
