@@ -1,26 +1,130 @@
 """Small typed values that several parts of the file share."""
 
 import re
-from datetime import timedelta
-from typing import Annotated, Any
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import unquote
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
+
+from lakemark.config.mistakes import Mistake, config_error
+from lakemark.names import suggestion
+from lakemark.redaction import register_secret
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _BYTES = {"kb": 10**3, "mb": 10**6, "gb": 10**9}
+_DURATION = r"(\d{1,6}(?:\.\d+)?) ?([smhdw])"
+_CRON_RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 7))
+_CRON_WORDS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|sun|mon|tue|wed|thu|fri|sat"
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, hide_input_in_errors=True)
+    """A mapping in the file. A wrong value raises ConfigError, and an empty one means the default."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, hide_input_in_errors=True, coerce_numbers_to_str=True
+    )
+
+    if not TYPE_CHECKING:
+
+        def __init__(self, /, **values):
+            try:
+                super().__init__(**values)
+            except ValidationError as error:
+                raise config_error(error) from None
+
+        # Marked as the plain constructor, it is not called for nested models, whose errors keep their place.
+        __init__.__pydantic_base_init__ = True
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        """The mapping that a short form stands for."""
+        return value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, value: Any) -> Any:
+        value = value if isinstance(value, cls) else cls.expand(value)
+        if not isinstance(value, dict):
+            return value
+        fields = cls.model_fields
+        for key in value:
+            if key not in fields and cls.model_config["extra"] == "forbid":
+                raise Mistake(f"There is no such key. {suggestion(str(key), fields)}", key)
+        return {key: item for key, item in value.items() if item is not None}
+
+
+class Unquoted(str):
+    """A scalar as the file spells it. It stays text unless its key asks for another type."""
+
+
+def natural(value: Any) -> Any:
+    """Type an unquoted scalar where nothing is lost: `1.10` is a Decimal, `0100` and `no` stay text."""
+    if not isinstance(value, Unquoted):
+        return Decimal(repr(value)) if isinstance(value, float) else value
+    if value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    if number := re.fullmatch(r"-?(?:0|[1-9][0-9]{0,75})(\.[0-9]+)?", value):
+        return Decimal(value) if number[1] else int(value)
+    if day := re.fullmatch(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?", value):
+        with suppress(ValueError):
+            return datetime.fromisoformat(value) if day[1] else date.fromisoformat(value)
+    return str(value)
+
+
+def each_scalar(value: Any, convert: Callable[[Any], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: each_scalar(item, convert) for key, item in value.items()}
+    return [each_scalar(item, convert) for item in value] if isinstance(value, list) else convert(value)
+
+
+def _as_written(value: Any) -> Any:
+    return each_scalar(value, lambda item: str(item) if isinstance(item, Unquoted) else item)
+
+
+def _scalar(value: Any) -> Any:
+    if value is None or isinstance(value, list | dict):
+        raise ValueError("Write one value: a text, number, date or time.")
+    return natural(value)
 
 
 def parse_duration(value: Any) -> timedelta:
     if isinstance(value, timedelta):
         return value
-    if found := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])", str(value).strip()):
+    if found := re.fullmatch(_DURATION, str(value).strip()):
         return timedelta(seconds=float(found[1]) * _SECONDS[found[2]])
-    raise ValueError("write a duration such as 30s, 15m, 24h or 7d")
+    raise ValueError("Write a duration such as 30s, 15m, 24h or 7d.")
+
+
+def is_duration(value: Any) -> bool:
+    return isinstance(value, timedelta) or bool(re.fullmatch(_DURATION, str(value).strip()))
+
+
+def is_cron(text: str) -> bool:
+    if re.fullmatch(r"@(hourly|daily|weekly|monthly|yearly)", text):
+        return True
+    value = rf"(\d\d?|{_CRON_WORDS})"
+    step = rf"(\*|l|{value}(-{value})?(l|#[1-5])?)(/[1-9]\d?)?"
+    fields = text.lower().split()
+    return len(fields) == len(_CRON_RANGES) and all(
+        re.fullmatch(rf"{step}(,{step})*", field)
+        and all(low <= int(number) <= high for number in re.findall(r"(?<![/#\d])\d+", field))
+        for field, (low, high) in zip(fields, _CRON_RANGES, strict=True)
+    )
 
 
 def _share(value: Any) -> float:
@@ -28,40 +132,84 @@ def _share(value: Any) -> float:
         return value
     if (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?%", str(value))) and float(found[1]) <= 100:
         return float(found[1]) / 100
-    raise ValueError("write a share from 0% to 100%")
+    raise ValueError("Write a share from 0% to 100%, with the percent sign.")
 
 
-def _names(value: Any) -> Any:
+def _split(value: Any) -> Any:
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    seen = set()
+    for name in names:
+        if name in seen or not name:
+            raise ValueError(f"`{name}` is named twice." if name else "One of the names is empty.")
+        seen.add(name)
+    return names
 
 
 def _zone(name: str) -> str:
     try:
         ZoneInfo(name)
-    except (ZoneInfoNotFoundError, OSError):
-        raise ValueError("write a zone such as Europe/Berlin or UTC") from None
+    except (ZoneInfoNotFoundError, OSError, ValueError):
+        raise ValueError(
+            f"There is no such time zone. {suggestion(name, sorted(available_timezones()))}"
+        ) from None
     return name
 
 
-Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
-Share = Annotated[float, BeforeValidator(_share)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+def _secret(secret: SecretStr) -> SecretStr:
+    register_secret(secret.get_secret_value())
+    return secret
+
+
+def hide_passwords_in(url: str) -> None:
+    """Register the password of a URL, also where it is a query parameter or part of an ODBC string."""
+    if found := re.search(r"://[^:/@]*:(.*)@", url):
+        register_secret(found[1])
+    for password in re.findall(r"(?i)(?:password|passwd|pwd|secret|token)=([^&;]+)", unquote(url)):
+        register_secret(password)
+
+
+Scalar = Annotated[
+    bool | int | Decimal | datetime | date | str,
+    BeforeValidator(_scalar),
+    WithJsonSchema({"type": ["string", "number", "boolean"]}),
+]
+Duration = Annotated[
+    timedelta,
+    BeforeValidator(parse_duration),
+    WithJsonSchema({"title": "duration", "type": "string", "pattern": f"^{_DURATION}$"}),
+]
+Share = Annotated[
+    float, BeforeValidator(_share), WithJsonSchema({"title": "share", "type": "string", "pattern": "%$"})
+]
+Names = Annotated[
+    tuple[str, ...],
+    BeforeValidator(_split),
+    AfterValidator(_distinct),
+    WithJsonSchema({"title": "names", "type": ["array", "string"], "items": {"type": "string"}}),
+]
+#: Handed on to another system, which knows the types. From a file, every scalar is text.
+Untyped = Annotated[dict[str, Any], AfterValidator(_as_written)]
 ZoneName = Annotated[str, AfterValidator(_zone)]
+Secret = Annotated[SecretStr, AfterValidator(_secret)]
+Count = Annotated[int, Field(ge=0)]
+Positive = Annotated[int, Field(ge=1)]
 
 
 class FileSize(Settings):
     """`10000 rows` or `400MB`."""
 
-    rows: int | None = None
-    bytes: int | None = None
+    rows: Positive | None = None
+    bytes: Positive | None = None
 
-    @model_validator(mode="before")
     @classmethod
-    def _from_text(cls, value: Any) -> Any:
+    def expand(cls, value: Any) -> Any:
         if isinstance(value, dict):
             return value
-        found = re.fullmatch(r"([1-9]\d*) ?(rows|kb|mb|gb)", str(value).strip().lower())
+        found = re.fullmatch(r"([1-9]\d{0,17}) ?(rows|kb|mb|gb)", str(value).strip().lower())
         if not found:
-            raise ValueError("write a size such as `10000 rows` or `400MB`")
+            raise ValueError("Write a size such as `10000 rows` or `400MB`.")
         count, unit = int(found[1]), found[2]
         return {"rows": count} if unit == "rows" else {"bytes": count * _BYTES[unit]}
