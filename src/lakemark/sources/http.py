@@ -1,25 +1,29 @@
 """An HTTP client bound to one origin, for sources that log on with every call."""
 
+import json
 import logging
 import ssl
 import time
 import zlib
 from base64 import b64encode
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any
 
 import httpx
 
 from lakemark.errors import ConfigError, PassingFault, SourceError
-from lakemark.redaction import register_secret
+from lakemark.redaction import redact, register_secret
 
 log = logging.getLogger(__name__)
 
 MAX_REPLY_BYTES = 256 * 2**20
 _MAX_REDIRECTS = 5
-_BUSY = {408, 429, 502, 503, 504}
+_BUSY = {408, 502, 503, 504}
 
 # A few wrong passwords lock a user, and a run has many syncs. So a refusal holds for the whole process.
 _REJECTION_SECONDS = 300
@@ -27,7 +31,7 @@ _rejected_until: dict[int, float] = {}
 
 
 class LogonRejected(SourceError):
-    """HTTP 401."""
+    """The credentials are wrong, and trying them again could lock the user."""
 
 
 class ReplyTooLarge(SourceError):
@@ -49,11 +53,18 @@ class Reply:
     @property
     def excerpt(self) -> str:
         """The start of the body on one line, for messages."""
-        return " ".join(self.body[:2000].decode(errors="replace").split())[:300]
+        return " ".join(redact(self.body[:20_000].decode(errors="replace")).split())[:300]
+
+    def json(self) -> Any:
+        """The body with every number as its text, so that none is rounded. None if it is not JSON."""
+        try:
+            return json.loads(self.body, parse_float=str, parse_int=str, parse_constant=str)
+        except (ValueError, RecursionError):
+            return None
 
 
-class Busy(PassingFault):
-    """The server, or a gateway before it, asks for patience."""
+class Throttled(PassingFault):
+    """HTTP 429, with the seconds to wait if the server names them."""
 
     def __init__(self, problem: str, advice: str = "", retry_after: float | None = None) -> None:
         super().__init__(problem, advice)
@@ -64,6 +75,7 @@ class HttpClient:
     """Calls `url`'s scheme, host and port and no other. Threads may share it, and it can be pickled.
 
     `system` names the other side in messages. `params` are added to every call that lacks them.
+    `logon` stands for credentials that the caller sends itself, so that a rejection is remembered.
     Certificates are always verified; `SSL_CERT_FILE` names a company's own authority.
     """
 
@@ -73,6 +85,7 @@ class HttpClient:
         *,
         system: str,
         basic: tuple[str, str] | None = None,
+        logon: tuple[str, ...] | None = None,
         params: Mapping[str, str] | None = None,
         timeout: float = 600,
         max_bytes: int = MAX_REPLY_BYTES,
@@ -81,6 +94,7 @@ class HttpClient:
             "url": url,
             "system": system,
             "basic": basic,
+            "logon": logon,
             "params": params,
             "timeout": timeout,
             "max_bytes": max_bytes,
@@ -91,9 +105,10 @@ class HttpClient:
         self._base = address.copy_with(userinfo=b"")
         self._params = {**address.params, **(params or {})}
         self._max_bytes = max_bytes
+        self._skew = timedelta()
         self.origin = f"{address.scheme}://{address.netloc.decode()}"
         self.name = f"{system} at {self.origin}"
-        self._logon = hash((self.origin, basic, *self._params.items())) if basic else None
+        self._logon = hash((self.origin, basic, logon, *self._params.items())) if basic or logon else None
         headers = {"Accept-Encoding": "gzip", "User-Agent": "lakemark"}
         if basic:
             encoded = b64encode(":".join(basic).encode()).decode()
@@ -107,6 +122,10 @@ class HttpClient:
 
     def close(self) -> None:
         self._client.close()
+
+    def now(self) -> datetime:
+        """The server's time, as far as its replies have shown it."""
+        return datetime.now(UTC) + self._skew
 
     def request(
         self,
@@ -154,6 +173,7 @@ class HttpClient:
         log.debug("%s %s", method, url)
         try:
             with self._client.stream(method, url, headers=headers, content=content) as response:
+                self._note_clock(response)
                 return Reply(response.status_code, response.headers, self._body(response), str(url))
         except httpx.TransportError as error:
             if _is_about_tls(error):
@@ -168,6 +188,12 @@ class HttpClient:
                 f"{str(error).rstrip('.') or type(error).__name__}.",
                 "Check the address and the network, then run again.",
             ) from None
+
+    def _note_clock(self, response: httpx.Response) -> None:
+        with suppress(ValueError, TypeError):
+            skew = parsedate_to_datetime(response.headers.get("date", "")) - datetime.now(UTC)
+            # The header is cut to whole seconds, so a small difference says nothing.
+            self._skew = skew if abs(skew) > timedelta(seconds=2) else timedelta()
 
     def _body(self, response: httpx.Response) -> bytes:
         # httpx would inflate each chunk without limit.
@@ -192,22 +218,26 @@ class HttpClient:
         return b"".join(chunks)
 
     def _checked(self, reply: Reply) -> Reply:
+        advice = "Run again later, or raise `retry`."
         if reply.status == 401:
-            if self._logon is not None:
-                _rejected_until[self._logon] = time.monotonic() + _REJECTION_SECONDS
-            raise self._rejection()
-        if reply.status in _BUSY:
+            raise self.note_rejection()
+        if reply.status == 429:
             wait = reply.headers.get("retry-after", "")
-            raise Busy(
-                f"{self.name} is busy or unavailable (HTTP {reply.status}).",
-                "Run again later, or raise `retry`.",
-                float(wait) if wait.isdecimal() else None,
-            )
+            problem = f"{self.name} is getting too many calls (HTTP 429)."
+            raise Throttled(problem, advice, float(wait) if wait.isdecimal() else None)
+        if reply.status in _BUSY:
+            raise PassingFault(f"{self.name} is busy or unavailable (HTTP {reply.status}).", advice)
         return reply
+
+    def note_rejection(self) -> LogonRejected:
+        """Keep this process from sending these credentials for a while, and return the error to raise."""
+        if self._logon is not None:
+            _rejected_until[self._logon] = time.monotonic() + _REJECTION_SECONDS
+        return self._rejection()
 
     def _rejection(self) -> LogonRejected:
         return LogonRejected(
-            f"{self.name} rejected the logon (HTTP 401).",
+            f"{self.name} rejected the logon.",
             "Check the credentials. Lakemark does not try them again, since that can lock the user.",
         )
 
