@@ -1,0 +1,1 @@
+"""Infor Data Lake, through the Compass query API."""
