@@ -1,0 +1,107 @@
+"""Rows of Python values, as drivers give them, turned into Arrow batches without changing a value."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import date, datetime
+from decimal import Decimal
+from operator import itemgetter
+from types import NoneType
+from typing import Any
+
+import pyarrow as pa
+
+from lakemark.errors import DataError
+from lakemark.selection.relations import Column
+
+BATCH_BYTES = 4 << 20
+TRACE = 5
+#: Few enough that a sudden run of very large values still fits in memory.
+_ROWS_PER_FETCH = 256
+_MISFIT = (pa.ArrowException, OverflowError, TypeError, ValueError)
+#: Arrow would cut 2.5 to 2 and a time to its date, and take a number for a time, without a word.
+_ONLY_FROM = {
+    **{type_.id: {int, NoneType} for type_ in (pa.int8(), pa.int16(), pa.int32(), pa.int64())},
+    pa.date32().id: {date, NoneType},
+    pa.timestamp("us").id: {datetime, NoneType},
+}
+
+Fetch = Callable[[int], Sequence[tuple[Any, ...]]]
+
+
+def fetch_batches(fetch: Fetch, schema: pa.Schema, page_size: int | None) -> Iterator[pa.RecordBatch]:
+    """Batches of `schema`, except that a column is text wherever one of its values does not fit."""
+    pending: list[pa.RecordBatch] = []
+    size = count = 0
+    row_type = pa.struct(schema)
+    wanted = 8
+    while rows := fetch(min(wanted, page_size - count) if page_size else wanted):
+        piece = _batch(rows, row_type)
+        if pending and piece.schema != pending[0].schema:
+            yield pa.concat_batches(pending)
+            pending, size, count = [], 0, 0
+        pending.append(piece)
+        piece_size = piece.get_total_buffer_size()
+        size, count = size + piece_size, count + len(rows)
+        wanted = max(1, min(_ROWS_PER_FETCH, BATCH_BYTES * len(rows) // (piece_size + 1)))
+        if size >= BATCH_BYTES or count == page_size:
+            yield pa.concat_batches(pending)
+            pending, size, count = [], 0, 0
+    if pending:
+        yield pa.concat_batches(pending)
+
+
+def typed_or_text(text: pa.Array, wanted: pa.DataType) -> pa.Array:
+    try:
+        return text.cast(wanted)
+    except pa.ArrowInvalid:
+        return text
+
+
+def pages(batch: pa.RecordBatch, page_size: int | None) -> Iterator[pa.RecordBatch]:
+    step = page_size or len(batch) or 1
+    return (batch.slice(start, step) for start in range(0, len(batch), step))
+
+
+def rows_of(batches: Iterator[pa.RecordBatch]) -> list[tuple[Any, ...]]:
+    return [row for batch in batches for row in zip(*(a.to_pylist() for a in batch.columns), strict=True)]
+
+
+def schema_of(columns: Sequence[Column], carrier: Callable[[Column], pa.DataType]) -> pa.Schema:
+    return pa.schema([(column.name, carrier(column)) for column in columns])
+
+
+def _batch(rows: Sequence[tuple[Any, ...]], row_type: pa.StructType) -> pa.RecordBatch:
+    with suppress(*_MISFIT):
+        if all(_converts_exactly(map(itemgetter(at), rows), f.type) for at, f in enumerate(row_type)):
+            return pa.RecordBatch.from_struct_array(pa.array(rows, row_type))
+    return pa.record_batch(list(map(_array, zip(*rows, strict=True), row_type)), row_type.names)
+
+
+def _converts_exactly(values: Iterable[Any], wanted: pa.DataType) -> bool:
+    classes = _ONLY_FROM.get(wanted.id)
+    return not classes or classes.issuperset(map(type, values))
+
+
+def _array(values: Sequence[Any], field: pa.Field) -> pa.Array:
+    with suppress(*_MISFIT):
+        if _converts_exactly(values, field.type):
+            return pa.array(values, field.type)
+    try:
+        return pa.array([_spelt(value) for value in values], pa.string())
+    except UnicodeError:
+        raise DataError(
+            f"Column `{field.name}` holds bytes that are not UTF-8 text, although it is not a binary column.",
+            "Correct the value at the source, or leave the column out with `drop_columns`.",
+        ) from None
+
+
+def _spelt(value: Any) -> str | None:
+    match value:
+        case None:
+            return None
+        case bytes():
+            return value.decode()
+        case Decimal():
+            return format(value, "f")
+        case _:
+            return str(value)

@@ -1,0 +1,1 @@
+"""PostgreSQL, read by parallel `COPY` from one exported snapshot."""

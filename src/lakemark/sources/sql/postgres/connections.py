@@ -1,0 +1,162 @@
+"""Read-only connections that all see one snapshot."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from lakemark.config.sync import Retry
+from lakemark.errors import PassingFault, SourceError, missing_extra
+from lakemark.sources.sql.address import Address
+
+try:
+    import psycopg2
+except ImportError:
+    raise missing_extra("Reading PostgreSQL", "postgres") from None
+
+log = logging.getLogger(__name__)
+
+Connection = psycopg2.extensions.connection
+APPLICATION_NAME = "lakemark"
+_DEFAULTS = {"connect_timeout": "15", "keepalives_idle": "60", "keepalives_interval": "10"}
+#: LOCAL settings end with the transaction, so none is left behind on a connection of a pooler.
+_SETTINGS = "; ".join(
+    f"SET LOCAL {setting}"
+    for setting in (
+        "DateStyle = ISO",
+        "IntervalStyle = postgres",
+        "TimeZone = 'UTC'",
+        "extra_float_digits = 3",
+        "bytea_output = hex",
+        "standard_conforming_strings = on",
+        "max_parallel_workers_per_gather = 0",
+        "jit = off",
+        "synchronize_seqscans = off",
+        "idle_in_transaction_session_timeout = 0",
+        # A TRUNCATE that waits for our first connection would block the others for ever.
+        "lock_timeout = '2min'",
+    )
+)
+_BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+#: SQLSTATE classes and codes: connection, rollback, resources, operator intervention, lock not available.
+_PASSING_STATES = ("08", "40", "53", "57", "55P03")
+#: A failed logon has no SQLSTATE in libpq, only words.
+_PASSING_LOGONS = ("refused", "timeout", "timed out", "closed the", "system is", "too many", "slots are")
+_FREE_CONNECTIONS = """
+SELECT least(
+    current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int
+        - count(*) FILTER (WHERE datid IS NOT NULL AND usesysid IS NOT NULL),
+    (SELECT nullif(rolconnlimit, -1) FROM pg_roles WHERE rolname = session_user AND NOT rolsuper)
+        - count(*) FILTER (WHERE usename = session_user))
+FROM pg_stat_activity"""
+
+
+class Connections:
+    """Lends connections, and opens another only when all are in use. A pickled copy starts with none."""
+
+    def __init__(self, address: Address, snapshot: str | None = None) -> None:
+        self.address = address
+        self.snapshot = snapshot
+        self._is_copy = snapshot is not None
+        self._idle: list[Connection] = []
+        self._opened: list[Connection] = []
+        address.hide_secrets()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Connections, (self.address, self.snapshot)
+
+    def query(self, sql: str, *, pinned: bool = True) -> list[tuple[Any, ...]]:
+        return self.answer(sql, pinned=pinned)[1]
+
+    def answer(self, sql: str, *, pinned: bool = True) -> tuple[Any, list[tuple[Any, ...]]]:
+        """The description and rows of a statement. Before the snapshot, each has its own transaction."""
+        log.debug("%s", sql)
+        with self.borrow() as connection, connection.cursor() as cursor:
+            if not self.snapshot:
+                cursor.execute(f"{_BEGIN}; {_SETTINGS if pinned else ''}")
+            cursor.execute(sql)
+            answer = cursor.description, cursor.fetchall()
+            if not self.snapshot:
+                cursor.execute("ROLLBACK")
+            return answer
+
+    def take_snapshot(self) -> None:
+        with self.borrow() as connection, connection.cursor() as cursor:
+            cursor.execute(f"{_BEGIN}; {_SETTINGS}; SELECT pg_export_snapshot()")
+            [(self.snapshot,)] = cursor.fetchall()
+            # A failed or cancelled statement now ends only the savepoint, and the snapshot lives on.
+            cursor.execute("SAVEPOINT reading")
+
+    def wait_for_room(self, retry: Retry) -> None:
+        """Wait until the server has a connection to spare for someone else."""
+        for waits_left in range(retry.count, -1, -1):
+            if self.query(f"SELECT pg_stat_clear_snapshot(); {_FREE_CONNECTIONS}")[0][0] > 0:
+                return
+            if waits_left:
+                log.info("%s has no free connection; waiting %g s", self.address, retry.delay)
+                time.sleep(retry.delay)
+        raise PassingFault(
+            f"{self.address} is short of free connections.",
+            "Run again later, lower the source's `connections`, or set `resource_check: never`.",
+        )
+
+    @contextmanager
+    def borrow(self) -> Iterator[Connection]:
+        """A connection whose use fails is never lent again, but stays open: it may hold the snapshot."""
+        try:
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                connection = self._open()
+            yield connection
+            self._idle.append(connection)
+        except psycopg2.Error as error:
+            raise self._failure(error) from None
+        finally:
+            if self._is_copy:
+                self.close()
+
+    def close(self) -> None:
+        self._idle.clear()
+        while self._opened:
+            self._opened.pop().close()
+
+    def _open(self) -> Connection:
+        address = self.address
+        named = {"host": address.host, "port": address.port, "dbname": address.database}
+        named |= {"user": address.user, "password": address.password}
+        parameters: dict[str, Any] = _DEFAULTS | named | address.options
+        parameters |= {"application_name": APPLICATION_NAME, "client_encoding": "UTF8"}
+        try:
+            connection: Connection = psycopg2.connect(**parameters)
+        except psycopg2.Error as error:
+            reason = (
+                str(error).strip().splitlines()[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip()
+            )
+            kind = PassingFault if any(words in reason for words in _PASSING_LOGONS) else SourceError
+            raise kind(
+                f"Cannot connect to {address}: {reason}.",
+                "Check the source's URL, and that the server is up.",
+            ) from None
+        self._opened.append(connection)
+        connection.autocommit = True
+        if self.snapshot:
+            try:
+                connection.cursor().execute(
+                    f"{_BEGIN}; SET TRANSACTION SNAPSHOT '{self.snapshot}'; {_SETTINGS}"
+                )
+            except psycopg2.Error:
+                raise PassingFault(
+                    f"The connection to {address} that held the snapshot was lost.", "Run again."
+                ) from None
+        return connection
+
+    def _failure(self, error: psycopg2.Error) -> SourceError:
+        reason = error.diag.message_primary or str(error).strip().partition("\n")[0]
+        if not error.pgcode or error.pgcode.startswith(_PASSING_STATES):
+            return PassingFault(f"Reading from {self.address} broke off: {reason}.", "Run again.")
+        return SourceError(
+            f"{self.address} refused a query: {reason}.",
+            error.diag.message_hint or "Check the sync's definition, and what the user may read.",
+        )

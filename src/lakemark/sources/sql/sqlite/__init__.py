@@ -1,0 +1,1 @@
+"""SQLite, whose values need not have the type that their column declares."""
