@@ -1,0 +1,87 @@
+"""Which files a pattern names, and which of them differ from their last load."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import translate
+
+import pyarrow as pa
+
+from lakemark.errors import DataError, PassingFault, SourceError
+from lakemark.lake.storage import Storage, Stored
+from lakemark.sources.files.formats.blocks import BLOCK_BYTES, Unreadable
+
+#: Locks, hidden files, unfinished transfers, and the marks and scratch folders of Spark.
+_SCRATCH = re.compile(
+    r"(?i)(^|/)(\.|~\$|_temporary/|_SUCCESS$|thumbs\.db$|desktop\.ini$)"
+    r"|(~|\.(tmp|temp|part|partial|filepart|crdownload|lock|swp))$"
+)
+
+
+def find_files(storage: Storage, pattern: str) -> list[Stored]:
+    """Oldest first, then by name. `*` and `?` stay within a folder, and `**/` is any number of folders."""
+    pattern = pattern.removeprefix("./")
+    folder = re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
+    try:
+        listed = storage.list(folder)
+    except OSError as error:
+        raise SourceError(f"The folder {storage.uri(folder)} cannot be listed: {error}.") from None
+    steps = [None if step == "**" else re.compile(translate(step), re.I) for step in pattern.split("/")]
+    found = [stored for stored in listed if stored.path == pattern] or [
+        stored
+        for stored in listed
+        if _fits(stored.path.split("/"), steps) and not _SCRATCH.search(stored.path[len(folder) :])
+    ]
+    return sorted(found, key=lambda stored: (stored.modified, stored.path))
+
+
+def _fits(names: list[str], steps: list[re.Pattern[str] | None]) -> bool:
+    if not steps or not names:
+        return not steps and not names
+    if steps[0] is None:
+        return len(steps) == 1 or any(_fits(names[depth:], steps[1:]) for depth in range(len(names)))
+    return bool(steps[0].match(names[0])) and _fits(names[1:], steps[1:])
+
+
+def stamp(stored: Stored) -> str:
+    """Changes whenever the file is written. While it holds, the content need not be looked at."""
+    return hashlib.sha256(f"{stored.size} {stored.tag}".encode()).hexdigest()[:16]
+
+
+def digest(storage: Storage, stored: Stored) -> str:
+    content = hashlib.sha256()
+    with opened(storage, stored) as file:
+        while chunk := file.read_buffer(BLOCK_BYTES):
+            content.update(chunk)
+    return content.hexdigest()[:32]
+
+
+@contextmanager
+def opened(storage: Storage, stored: Stored) -> Iterator[pa.NativeFile]:
+    """The file as it was listed. Faults in reading it are given its name."""
+    try:
+        with storage.open(stored.path) as file:
+            yield file
+    except (Unreadable, OSError, pa.ArrowException, UnicodeError, RecursionError) as error:
+        _check_unchanged(storage, stored)
+        if isinstance(error, Unreadable):
+            raise DataError(f"The file {stored.path} {error.problem}", error.advice) from None
+        advice = "Export it again if it is cut off or damaged."
+        if isinstance(error, UnicodeError):
+            advice = "Check `format.encoding`."
+        elif isinstance(error, PermissionError):
+            advice = "Let this user read it."
+        raise SourceError(
+            f"The file {stored.path} cannot be read: {str(error).rstrip('.')}.", advice
+        ) from None
+    _check_unchanged(storage, stored)
+
+
+def _check_unchanged(storage: Storage, stored: Stored) -> None:
+    now = storage.stat(stored.path)
+    if now is None or stamp(now) != stamp(stored):
+        raise PassingFault(
+            f"The file {stored.path} changed while it was read.",
+            "If it takes long to arrive, wait for it with `format: {min_age: 1m}`.",
+        ) from None

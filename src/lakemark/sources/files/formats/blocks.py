@@ -1,0 +1,123 @@
+"""What every format is told, and what it gives."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+
+from lakemark.config.sync import FileFormat
+from lakemark.errors import DataError
+from lakemark.sources.files.numbers import CERTAIN_POINT
+
+BLOCK_BYTES = 4 * 2**20
+MAX_COLUMNS = 5000
+
+
+class Unreadable(DataError):
+    """`problem` continues a sentence that begins with the file's name."""
+
+    def __init__(self, problem: str, advice: str = "Export it again, or take it out of the folder.") -> None:
+        super().__init__(problem, advice)
+
+
+@dataclass(frozen=True)
+class Layout:
+    format: FileFormat
+    #: Columns that the sync knows of, as `loose` names. They tell the header from the rows above it.
+    expected: frozenset[str]
+    #: Columns whose padding is kept, as `loose` names.
+    verbatim: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some consecutive records."""
+
+    columns: dict[str, pa.Array]
+    #: The line or row on which each record begins.
+    lines: pa.Array
+    #: The format declares each column's type. Otherwise all are text.
+    declared: bool = False
+    #: Columns that hold text although the format has numbers, so digits in them are codes.
+    coded: frozenset[str] = frozenset()
+    #: Columns with cells that were numbers already, and so may hold `CERTAIN_POINT`.
+    numeric: frozenset[str] = frozenset()
+    #: Columns that count only if they hold a value.
+    unnamed: frozenset[str] = frozenset()
+    #: The format's users write a decimal point, so `1.234` needs no further proof.
+    point: bool = False
+    #: The format leaves out what has no value, so a column that is absent has not been dropped.
+    sparse: bool = False
+    #: Each continues a sentence that begins with the file's name.
+    notices: tuple[str, ...] = ()
+
+
+def loose(name: str) -> str:
+    """A name without what differs from one export to the next: case, spaces and the spelling of accents."""
+    return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFC", name).casefold())
+
+
+def numbered(first: int, count: int) -> pa.Array:
+    return pa.array(np.arange(first, first + count, dtype=np.int64))
+
+
+def check_width(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise Unreadable(f"has more than {MAX_COLUMNS:,} columns.")
+
+
+def block_of_cells(columns: Iterable[tuple[str, Sequence[object]]], lines: pa.Array) -> Block:
+    """For formats in which each cell has a type of its own."""
+    texts, coded, numeric = {}, set(), set()
+    for name, cells in columns:
+        kinds = set(map(type, cells)) - {type(None)}
+        if kinds == {str}:
+            coded.add(name)
+        elif kinds == {int}:
+            cells = [None if cell is None else str(cell) for cell in cells]
+        elif kinds:
+            numeric.add(name)
+            cells = [None if cell is None else cell_text(cell) for cell in cells]
+        texts[name] = pa.array(cells, pa.string())
+    return Block(texts, lines, coded=frozenset(coded), numeric=frozenset(numeric))
+
+
+def cell_text(cell: object) -> str:
+    match cell:
+        case bool():
+            return "true" if cell else "false"
+        case str() | int():
+            return str(cell)
+        case float():
+            # A spreadsheet keeps 15 digits; the rest is the noise of binary fractions.
+            return cell_text(
+                int(cell) if cell.is_integer() and abs(cell) < 2**53 else Decimal(f"{cell:.15g}")
+            )
+        case Decimal():
+            return format(cell, "f" if abs(cell.adjusted()) < 40 else "E").replace(".", CERTAIN_POINT)
+        case timedelta():
+            minutes, seconds = divmod(round(abs(cell).total_seconds()), 60)
+            return f"{'-' if cell.days < 0 else ''}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+        case dict() | list():
+            return json_text(cell)
+    return str(cell)
+
+
+def json_text(value: object) -> str:
+    """Like `json.dumps`, which cannot write a decimal without rounding or quoting it."""
+    match value:
+        case dict():
+            return "{" + ",".join(f"{json_text(key)}:{json_text(item)}" for key, item in value.items()) + "}"
+        case list() | tuple():
+            return "[" + ",".join(map(json_text, value)) + "]"
+        case Decimal():
+            return str(value)
+        case bytes():
+            return json_text(value.hex())
+    return json.dumps(value, ensure_ascii=False, default=str)

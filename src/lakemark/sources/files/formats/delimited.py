@@ -1,0 +1,189 @@
+"""CSV and other delimited text.
+
+Arrow parses a chunk that is regular. It forgives too much to judge the others, which go through `csv`.
+"""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from lakemark.sources.files.formats import grid
+from lakemark.sources.files.formats.blocks import Block, Layout, Unreadable, numbered
+from lakemark.sources.files.formats.lines import MAX_RECORD_BYTES, count_lines, decoded
+
+_SEPARATORS = "\t;|,"
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
+#: The line of dashes that SAP draws across a list.
+_RULE = re.compile(r"[|+]?-{10}[-|+]*")
+
+csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_BYTES))
+
+
+def delimited_blocks(chunks: Iterator[bytes], layout: Layout) -> Iterator[Block]:
+    first = next(chunks, b"")
+    skipped = layout.format.skip_rows or 0
+    lines = [line[0] for line in islice(_LINE.finditer(first), skipped + grid.HEAD_ROWS)]
+    head = list(io.StringIO(decoded(b"".join(lines[skipped:]), skipped + 1), newline=""))
+    if head and "\0" in head[0]:
+        raise Unreadable("is not UTF-8 text.", "If it is text, try `format: {encoding: utf-16}`.")
+    separator = separator_of(layout) or _guess_separator(head)
+    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+    rows = [(row, skipped + reader.line_num) for row in reader]
+    index = grid.find_header([[] if _is_blank(row) else row for row, _ in rows], layout)
+    header, used = rows[index]
+    # Some programs end each record with a separator, but not the header.
+    below = next((row for row, _ in rows[index + 1 :] if not _is_blank(row)), [])
+    if not any(map(str.strip, below[len(header) :])):
+        header = header + [""] * (len(below) - len(header))
+    parser = _Parser(separator, grid.column_names(header), used + 1)
+    body = chain([first[sum(map(len, lines[:used])) :]], chunks)
+    return grid.records(parser.blocks(body), header, layout)
+
+
+def separator_of(layout: Layout) -> str | None:
+    separator = layout.format.separator
+    return "\t" if separator in ("tab", r"\t") else separator
+
+
+def _guess_separator(head: list[str]) -> str:
+    if head and (stated := re.fullmatch(r'"?sep=([!-~\t])"?\s*', head[0])):
+        return stated[1]
+
+    def fit(separator: str) -> tuple[int, int]:
+        widths = Counter(len(row) for row in csv.reader(head, delimiter=separator) if len(row) > 1)
+        width = max(widths, key=lambda width: (widths[width], width), default=0)
+        # Semicolons come with decimal commas, so a comma has to divide more rows evenly to win.
+        return widths[width], 0 if separator == "," else width
+
+    text = "".join(head)
+    best = max((separator for separator in _SEPARATORS if separator in text), key=fit, default=",")
+    # In a single column, a sign that a few values hold is no separator: a table's last row has it too.
+    last = [line for line in head if line.strip() and not _RULE.match(line)][-2:]
+    return best if any(best in line for line in last) else ","
+
+
+def _is_blank(row: list[str]) -> bool:
+    text = "".join(row).strip()
+    return not text or bool(_RULE.fullmatch(text))
+
+
+@dataclass
+class _Parser:
+    separator: str
+    names: list[str]
+    #: The line on which the next record begins.
+    line: int
+
+    def blocks(self, chunks: Iterator[bytes]) -> Iterator[Block]:
+        rest = b""
+        for chunk in chunks:
+            chunk = rest + chunk
+            end = _end_of_records(chunk)
+            block = self._regular(chunk[:end])
+            block, rest = (block, chunk[end:]) if block else self._irregular(chunk)
+            yield block
+            if len(rest) > MAX_RECORD_BYTES:
+                raise Unreadable(
+                    f"has a quote on line {self.line} that is not closed within {MAX_RECORD_BYTES >> 20} MB."
+                )
+        if rest:
+            block, rest = self._irregular(rest)
+            if rest:
+                raise Unreadable(
+                    f"ends inside a quoted value of line {self.line}, so it seems to be cut off."
+                )
+            yield block
+
+    def _regular(self, chunk: bytes) -> Block | None:
+        quoted = b'"' in chunk
+        if quoted and not self._well_quoted(chunk):
+            return None
+        try:
+            table = arrow_csv.read_csv(
+                pa.BufferReader(chunk),
+                arrow_csv.ReadOptions(column_names=self.names, use_threads=False, block_size=len(chunk) + 1),
+                arrow_csv.ParseOptions(
+                    delimiter=self.separator, quote_char=quoted and '"', ignore_empty_lines=False
+                ),
+                arrow_csv.ConvertOptions(
+                    check_utf8=not chunk.isascii(),
+                    column_types=dict.fromkeys(self.names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+        count = count_lines(chunk) if quoted else len(table)
+        lines = numbered(self.line, len(table))
+        if count > len(table):
+            breaks = sum(pc.count_substring_regex(c, r"\r\n|\r|\n").fill_null(0).to_numpy() for c in columns)
+            lines = pc.add(lines, np.cumsum(breaks) - breaks)
+        self.line += count
+        return self._block(columns, lines)
+
+    def _well_quoted(self, chunk: bytes) -> bool:
+        """Every quote belongs to a quoted value. Otherwise Arrow may run lines together without a word."""
+        end = rf"\x{ord(self.separator):02x}\r\n"
+        records = rf'^(?:(?:"(?:[^"]|"")*"|[^"{end}]*)[{end}])*$'
+        return bool(pc.match_substring_regex(pa.scalar(chunk), records).as_py())
+
+    def _irregular(self, chunk: bytes) -> tuple[Block, bytes]:
+        """The chunk's complete records, and the start of one that goes on in the next chunk."""
+        lines = list(io.StringIO(decoded(chunk, self.line), newline=""))
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        rows, starts, done = [], [], 0
+        while done < len(lines):
+            try:
+                row = next(reader)
+            except csv.Error as error:
+                if "end of data" in str(error):
+                    break
+                # SAP quotes nothing, so `"A" grade` is a value. Across lines there is no telling.
+                row = lines[done].rstrip("\r\n").split(self.separator)
+                if reader.line_num > done + 1 or len(row) != len(self.names):
+                    raise Unreadable(
+                        f"has a stray quote in the record on line {self.line + done}.",
+                        'Put the value in quotes and double the quotes inside it: "3"" nail".',
+                    ) from None
+            if not _is_blank(row):
+                rows.append(self._fitted(row, self.line + done))
+                starts.append(self.line + done)
+            done = reader.line_num
+        self.line += done
+        columns = [pa.array([row[i] or None for row in rows], pa.string()) for i in range(len(self.names))]
+        return self._block(columns, pa.array(starts, pa.int64())), "".join(lines[done:]).encode()
+
+    def _fitted(self, row: list[str], line: int) -> list[str]:
+        width = len(self.names)
+        if len(row) == width or (len(row) > width and _is_blank(row[width:])):
+            return row
+        cause = "It may be cut off." if len(row) < width else "A value may hold the separator without quotes."
+        raise Unreadable(
+            f"has {len(row)} values on line {line}, where its header has {width}. {cause}",
+            f"Export it again, or set `format.separator` (now {self.separator!r}) or `format.skip_rows`.",
+        )
+
+    def _block(self, columns: list[pa.Array], lines: pa.Array) -> Block:
+        return Block(dict(zip(self.names, columns, strict=True)), lines, point=self.separator == ",")
+
+
+def _end_of_records(chunk: bytes) -> int:
+    """The last line end outside quotes, provided that quotes come in pairs."""
+    end = len(chunk)
+    odd = b'"' in chunk and chunk.count(b'"') % 2
+    while odd and end:
+        start = chunk.rfind(b"\n", 0, end - 1) + 1
+        odd ^= chunk.count(b'"', start, end) % 2
+        end = start
+    return end

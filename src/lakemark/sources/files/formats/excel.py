@@ -1,0 +1,117 @@
+"""Workbooks: Excel's formats and OpenDocument."""
+
+import io
+import zipfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from lakemark.errors import missing_extra
+from lakemark.names import find_name, suggestion
+from lakemark.sources.files.formats import grid
+from lakemark.sources.files.formats.blocks import (
+    Block,
+    Layout,
+    Unreadable,
+    block_of_cells,
+    cell_text,
+    numbered,
+)
+
+try:
+    from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+except ImportError:
+    raise missing_extra("Reading a workbook", "excel") from None
+
+#: A sheet is held in memory whole.
+MAX_UNPACKED_BYTES = 500 * 2**20
+_BLOCK_CELLS = 400_000
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    name: str
+    #: The first rows as text, beginning after `skip_rows`.
+    head: list[list[str]]
+    cells: Any
+
+    @property
+    def is_table(self) -> bool:
+        return sum(len([*filter(None, row)]) > 1 for row in self.head) > 1
+
+
+def excel_blocks(file: pa.NativeFile, layout: Layout) -> Iterator[Block]:
+    try:
+        sheet, notices = _choose_sheet(_open(file), layout)
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise Unreadable(f"is not a whole workbook that can be read: {error}.") from None
+    index = grid.find_header(sheet.head, layout)
+    used = (layout.format.skip_rows or 0) + index + 1
+    blocks = _blocks(sheet, grid.column_names(sheet.head[index]), used)
+    for block in grid.records(blocks, sheet.head[index], layout):
+        yield replace(block, notices=block.notices + notices)
+
+
+def _open(file: pa.NativeFile) -> CalamineWorkbook:
+    size = file.size()
+    if file.read_at(2, 0) == b"PK":
+        size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+    if size > MAX_UNPACKED_BYTES:
+        raise Unreadable(f"unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB.", "Save it as CSV.")
+    return CalamineWorkbook.from_filelike(io.BytesIO(file.read_at(file.size(), 0)))
+
+
+def _choose_sheet(workbook: CalamineWorkbook, layout: Layout) -> tuple[_Sheet, tuple[str, ...]]:
+    names, wanted = workbook.sheet_names, layout.format.sheet
+    if wanted is not None:
+        by_number = dict(enumerate(names, 1))
+        if not (name := find_name(str(wanted), names) or (isinstance(wanted, int) and by_number.get(wanted))):
+            raise Unreadable(f"has no sheet `{wanted}`.", suggestion(str(wanted), names))
+        return _load(workbook, name, layout), ()
+    sheets = [
+        _load(workbook, about.name, layout)
+        for about in workbook.sheets_metadata
+        if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
+    ]
+    sheets = [sheet for sheet in sheets if sheet.head]
+    if not sheets:
+        raise Unreadable("has no header row.")
+    best = max(sheets, key=lambda s: (max(grid.expected_names(row, layout) for row in s.head), s.is_table))
+    others = [sheet for sheet in sheets if sheet is not best and sheet.is_table]
+    header = best.head[grid.find_header(best.head, layout)]
+    if twin := next((sheet for sheet in others if header in sheet.head), None):
+        raise Unreadable(
+            f"has the same table on the sheets `{best.name}` and `{twin.name}`.",
+            "Name one with `format.sheet`, and read the other with a second sync.",
+        )
+    notice = "also has a table on the sheet `{}`, which was not read. `format.sheet` chooses the sheet."
+    return best, tuple(notice.format(sheet.name) for sheet in others)
+
+
+def _load(workbook: CalamineWorkbook, name: str, layout: Layout) -> _Sheet:
+    cells = workbook.get_sheet_by_name(name, load_merged_cells=False)
+    head = islice(_rows(cells, layout.format.skip_rows or 0), grid.HEAD_ROWS)
+    return _Sheet(name, [["" if c is None else cell_text(c) for c in _plain(row)] for row in head], cells)
+
+
+def _rows(cells: Any, skipped: int) -> Iterator[list[object]]:
+    rows = cells.iter_rows(preserve_errors=True, empty_as_none=True) if cells.height else ()
+    return islice(rows, skipped, None)
+
+
+def _plain(cells: Sequence[object]) -> list[object]:
+    return [cell.value if type(cell) is CellError else None if cell == "" else cell for cell in cells]
+
+
+def _blocks(sheet: _Sheet, names: list[str], used: int) -> Iterator[Block]:
+    rows = _rows(sheet.cells, used)
+    while True:
+        batch = list(islice(rows, _BLOCK_CELLS // len(names)))
+        columns = ((name, _plain([row[index] for row in batch])) for index, name in enumerate(names))
+        yield block_of_cells(columns, numbered(used + 1, len(batch)))
+        if not batch:
+            return
+        used += len(batch)

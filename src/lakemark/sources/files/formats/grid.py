@@ -1,0 +1,138 @@
+"""Finding the table in rows that people laid out: titles above it, gaps and headers in it, totals below."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakemark.sources.files import dates, numbers
+from lakemark.sources.files.formats.blocks import Block, Layout, Unreadable, check_width, loose
+from lakemark.sources.files.shapes import text_bytes
+
+#: The header is looked for in this many rows.
+HEAD_ROWS = 100
+_TOTAL = re.compile(
+    r"(?i)(grand |overall )?(totals?|sum|result)\W*|(gesamt)?(summe|ergebnis)\W*|gesamt\W*|\*+"
+)
+_REMARK = re.compile(r"# .*|.*:|sep=.?")
+
+
+def find_header(rows: Sequence[Sequence[str]], layout: Layout) -> int:
+    """Which of the first rows holds the column names."""
+    filled = {index: cells for index, row in enumerate(rows) if (cells := _filled(row))}
+    if not filled:
+        raise Unreadable("has no header row.")
+    if layout.format.skip_rows is not None:
+        return min(filled)
+    widest = max(map(len, filled.values()))
+    wide = [index for index, cells in filled.items() if len(cells) * 2 > widest]
+    wide = [index for index in wide if not _REMARK.fullmatch(filled[index][0])] or wide
+    known = {index: expected_names(cells, layout) for index, cells in filled.items()}
+    # A row that names several known columns is the header, however few of the columns have a name.
+    best = max((index for index in filled if index in wide or known[index] > 1), key=known.__getitem__)
+    if known[best]:
+        return best
+    header, below = wide[0], filled[wide[1]] if wide[1:] else []
+    if below and not any(map(_is_value, below)) and len(below) > len(filled[header]):
+        return wide[1]
+    values = list(map(_is_value, filled[header]))
+    if any(values) and values == list(map(_is_value, below)):
+        raise Unreadable(
+            f"seems to have no header: row {header + 1} holds `{filled[header][values.index(True)]}`.",
+            f"Add a row of column names. If this row is one, set `format: {{skip_rows: {header}}}`.",
+        )
+    return header
+
+
+def expected_names(row: Iterable[str], layout: Layout) -> int:
+    return len(layout.expected.intersection(map(loose, row)))
+
+
+def column_names(header: Sequence[str]) -> list[str]:
+    """A name for each column; the second `Currency` is `Currency_2`."""
+    check_width(len(header))
+    names: dict[str, None] = {}
+    for number, cell in enumerate(header, 1):
+        name = stem = " ".join(cell.split()) or f"column_{number}"
+        repeat = 1
+        while name in names:
+            repeat += 1
+            name = f"{stem}_{repeat}"
+        names[name] = None
+    return list(names)
+
+
+def records(blocks: Iterator[Block], header: Sequence[str], layout: Layout) -> Iterator[Block]:
+    """Blocks of cells, less their padding and the rows that are no records."""
+    held = _tidy(next(blocks), header, layout)
+    for block in blocks:
+        if len((block := _tidy(block, header, layout)).lines):
+            yield held
+            held = block
+    yield _without_totals(held)
+
+
+def _filled(row: Sequence[str]) -> list[str]:
+    return [cell for cell in map(str.strip, row) if cell]
+
+
+def _is_value(cell: str) -> bool:
+    return bool(numbers.form_of(cell) or dates.looks_like_date(cell))
+
+
+def _tidy(block: Block, header: Sequence[str], layout: Layout) -> Block:
+    columns = {
+        name: values if layout.verbatim and loose(name) in layout.verbatim else _trimmed(values)
+        for name, values in block.columns.items()
+    }
+    named = {name: cell.strip() for name, cell in zip(columns, header, strict=True) if cell.strip()}
+    block = replace(block, columns=columns, unnamed=frozenset(columns.keys() - named.keys()))
+    unwanted = np.full(len(block.lines), all(values.null_count for values in columns.values()))
+    for values in columns.values() if unwanted.any() else ():
+        unwanted &= values.is_null().to_numpy(zero_copy_only=False)
+    # Lists repeat the header on each page, and so do files that were joined end to end.
+    name, cell = list(named.items())[-1]
+    for row in pc.indices_nonzero(pc.equal(columns[name], cell)).to_pylist():
+        unwanted[row] = all(loose(columns[name][row].as_py() or "") == loose(named[name]) for name in named)
+    return _only(block, pa.array(~unwanted)) if unwanted.any() else block
+
+
+def _trimmed(values: pa.Array) -> pa.Array:
+    # As signed bytes, everything beyond ASCII is below the space too.
+    if text_bytes(values)[0].view(np.int8).min(initial=127) > ord(" "):
+        return values
+    trimmed = pc.utf8_trim_whitespace(values)
+    blank = pc.equal(trimmed, "")
+    return pc.if_else(blank, None, trimmed) if blank.true_count else trimmed
+
+
+def _only(block: Block, wanted: pa.Array) -> Block:
+    columns = {name: values.filter(wanted) for name, values in block.columns.items()}
+    return replace(block, columns=columns, lines=block.lines.filter(wanted))
+
+
+def _without_totals(block: Block) -> Block:
+    count = len(block.lines)
+    if count < 2:
+        return block
+    cells = [(values, cell) for values in block.columns.values() if (cell := values[-1].as_py())]
+    if len(cells) < 2 or not _TOTAL.fullmatch(label := cells[0][1]):
+        return block
+    sums = [values for values, cell in cells[1:] if numbers.form_of(cell)]
+    line = block.lines[-1].as_py()
+    # A supplier may be called Total, so the label alone proves nothing.
+    if label not in cells[0][0][:-1].to_pylist() and any(map(numbers.ends_with_sum, sums)):
+        kept = _only(block, pa.array(np.arange(count) < count - 1))
+        return replace(
+            kept, notices=(*block.notices, f"ends with a row of totals on line {line}, which was left out.")
+        )
+    if len(sums) == len(cells) - 1 and any(
+        not v[-1].is_valid and v.null_count == 1 for v in block.columns.values()
+    ):
+        raise Unreadable(
+            f"seems to end with a row of totals, `{label}` on line {line}.", "Export it without that row."
+        )
+    return block

@@ -1,0 +1,191 @@
+"""Reading one file into batches of the sync's columns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakemark.config.sync import SyncConfig
+from lakemark.errors import DataError
+from lakemark.lake.storage import Storage
+from lakemark.selection.arrow import rows_where
+from lakemark.selection.relations import Column
+from lakemark.selection.tree import Read, columns_in
+from lakemark.sources.files import dates
+from lakemark.sources.files.columns import EMPTY, TEXT, ZONED, ZONELESS, choose_columns, stated_types
+from lakemark.sources.files.evidence import Kind
+from lakemark.sources.files.folder import opened
+from lakemark.sources.files.formats import read_blocks
+from lakemark.sources.files.formats.blocks import Block, Layout, loose
+from lakemark.sources.files.numbers import CERTAIN_POINT
+from lakemark.sources.files.survey import MARKS, ORDERS, Survey, pair_names, survey_file
+from lakemark.sources.files.values import Spelling, is_numeric, typed
+from lakemark.sources.protocol import Notice
+
+LINE = Column("_line", pa.int64(), hidden=True)
+
+
+class Outgrown(DataError):
+    def __init__(self, problem: str, advice: str = "", columns: tuple[Column, ...] = ()) -> None:
+        super().__init__(problem, advice)
+        self.columns = columns
+
+
+#: By the table's name for a column: the file's name for it, and how it is written.
+Spellings = dict[str, tuple[str, Spelling]]
+
+
+@dataclass(frozen=True)
+class FileReader:
+    storage: Storage
+    survey: Survey
+    layout: Layout
+    sync: SyncConfig
+    read: Read
+    #: All the sync's columns, and those of them whose type comes from an earlier run.
+    columns: tuple[Column, ...]
+    remembered: tuple[Column, ...]
+    #: Columns that earlier files had and this one lacks.
+    gaps: tuple[str, ...]
+
+    def __call__(self) -> Iterator[pa.RecordBatch | Notice]:
+        survey, stored, rows = self.survey, self.survey.stored, 0
+        try:
+            spellings = self._spellings(survey)
+        except DataError:
+            survey = self._whole_survey(survey)
+            spellings = self._spellings(survey)
+        yield from self._remarks(survey)
+        with opened(self.storage, stored) as file:
+            for block in read_blocks(stored.path, file, self.layout):
+                batch = self._batch(block, spellings)
+                rows += len(batch)
+                if rows > survey.rows and self._surprises(block, batch, survey, spellings):
+                    survey = self._whole_survey(survey)
+                    spellings = self._spellings_after(survey, spellings)
+                    batch = self._batch(block, spellings)
+                yield from (Notice(f"The file {stored.path} {notice}") for notice in block.notices)
+                if len(batch := rows_where(batch, self.read.where)):
+                    yield batch.select([column.name for column in self.read.columns])
+
+    @property
+    def _needed(self) -> list[Column]:
+        """With the types of this source: the read may ask for what shaping makes of them."""
+        own = {column.name: column for column in (*self.columns, LINE)}
+        names = dict.fromkeys(column.name for column in (*self.read.columns, *columns_in(self.read.where)))
+        return [own[name] for name in names]
+
+    def _spellings(self, survey: Survey) -> Spellings:
+        names = pair_names(survey.evidence, [column.name for column in self.columns])
+        return {
+            column.name: (names[column.name], self._spelling(survey, names[column.name], column))
+            for column in self._needed
+            if column.name in names
+        }
+
+    def _spelling(self, survey: Survey, name: str, column: Column) -> Spelling:
+        evidence = survey.evidence[name]
+        if is_numeric(column.type):
+            spelling = Spelling(mark=survey.custom(evidence, column.hint, MARKS))
+            open_doubts = [] if spelling.mark else [".", ","]
+        elif pa.types.is_temporal(column.type):
+            pattern = dates.strptime_pattern(self.sync.format.date_format)
+            spelling = Spelling(order=survey.custom(evidence, column.hint, ORDERS), date_pattern=pattern)
+            open_doubts = ["century"] if spelling.order else ["century", "order"]
+            self._check_zone(survey, name, column)
+        else:
+            return Spelling()
+        for doubt in open_doubts:
+            if doubt in evidence.doubts:
+                raise survey.refuse_doubt(name, doubt)
+        return spelling
+
+    def _check_zone(self, survey: Survey, name: str, column: Column) -> None:
+        evidence = survey.evidence[name]
+        zoned = bool(evidence.kinds[Kind.ZONED_TIME] or ZONED in evidence.declared)
+        zoneless = bool(evidence.kinds[Kind.TIME] or ZONELESS in evidence.declared)
+        if (zoneless if column.type == ZONED else zoned) and loose(name) not in stated_types(self.sync):
+            raise DataError(
+                f"Column {name} of {survey.stored.path} mixes times with and without a zone, "
+                "in itself or with earlier files.",
+                f"Export them alike, or set `types: {{{name}: timestamp}}` to take them all as UTC.",
+            )
+
+    def _remarks(self, survey: Survey) -> Iterator[Notice]:
+        if self.gaps:
+            names = ", ".join(self.gaps)
+            lack = f"The file {survey.stored.path} has no column {names}, which earlier files had"
+            if self.sync.key and self.sync.mode in (None, "merge") and not survey.sparse:
+                raise DataError(
+                    f"{lack}, so loading it would blank the stored values.",
+                    f"Add the column to the file, or set `drop_columns: [{names}]` if it is gone for good.",
+                )
+            yield Notice(f"{lack}. Its rows hold NULL there.")
+        for name, evidence in survey.evidence.items():
+            if evidence.kinds[Kind.WITH_UNIT] * 2 > evidence.kinds.total() and not evidence.declared:
+                yield Notice(
+                    f"Column {name} holds numbers with a unit, which are text. "
+                    f"Export the unit as a column of its own, or set `types: {{{name}: string}}`."
+                )
+
+    def _batch(self, block: Block, spellings: Spellings) -> pa.RecordBatch:
+        arrays = {}
+        for column in self._needed:
+            name, spelling = spellings.get(column.name, ("", Spelling()))
+            if column is LINE:
+                values = block.lines
+            elif name not in block.columns:
+                values = pa.nulls(len(block.lines), column.type)
+            else:
+                values = typed(block.columns[name], column.type, spelling)
+            if values.type == TEXT and name in block.numeric:
+                values = pc.replace_substring(values, CERTAIN_POINT, ".")
+            arrays[column.name] = values
+        return pa.record_batch(arrays)
+
+    def _surprises(self, block: Block, batch: pa.RecordBatch, survey: Survey, spellings: Spellings) -> bool:
+        """Whether rows that the survey did not reach may need other columns than it chose."""
+        filled = {name for name, values in block.columns.items() if values.null_count < len(values)}
+        return bool(filled - survey.evidence.keys()) or any(
+            batch[column.name].type != column.type
+            or (column.hint == EMPTY and spellings[column.name][0] in filled)
+            for column in self._needed
+            if column.name in spellings
+        )
+
+    def _whole_survey(self, survey: Survey) -> Survey:
+        if survey.whole:
+            return survey
+        survey = survey_file(self.storage, survey.stored, self.layout, text_names(self.columns), whole=True)
+        anew = {column.name: column for column in choose_columns(self.remembered, [survey], self.sync)}
+        # A type that this run guessed from too few rows gives way, as it would have in a small file.
+        columns = tuple(
+            replace(column, type=TEXT, hint="")
+            if column.name in anew and anew[column.name].type == TEXT and anew[column.name].hint != EMPTY
+            else column
+            for column in choose_columns(self.columns, [survey], self.sync)
+        )
+        before = {(column.name, column.type) for column in self.columns}
+        if changed := [column for column in columns if (column.name, column.type) not in before]:
+            raise Outgrown(
+                f"Column {changed[0].name} of {survey.stored.path} holds other values than at its start.",
+                f"Set `types: {{{changed[0].name}: ...}}` to a type that fits them all.",
+                columns,
+            )
+        return survey
+
+    def _spellings_after(self, survey: Survey, used: Spellings) -> Spellings:
+        """The spellings of the whole file, provided that they leave the rows so far as they were read."""
+        spellings = self._spellings(survey)
+        for column, (name, spelling) in used.items():
+            if spelling != spellings[column][1] and (spelling.mark or spelling.order):
+                for doubt in survey.evidence[name].doubts:
+                    raise survey.refuse_doubt(name, doubt)
+        return spellings
+
+
+def text_names(columns: tuple[Column, ...]) -> frozenset[str]:
+    """The `loose` names that stand only for text columns, whose values need no survey."""
+    settled = [column for column in columns if column.type == TEXT and column.hint != EMPTY]
+    return frozenset(loose(c.name) for c in settled) - {loose(c.name) for c in columns if c not in settled}

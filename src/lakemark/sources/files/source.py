@@ -1,0 +1,212 @@
+"""Files in a folder, local or in an object store. Each is loaded when it is new or has changed."""
+
+import logging
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from functools import cached_property, partial
+
+import pyarrow as pa
+
+from lakemark.config.sources import FilesConfig
+from lakemark.config.sync import SyncConfig
+from lakemark.errors import ConfigError, SourceError
+from lakemark.lake.storage import Storage, Stored, open_storage
+from lakemark.names import suggestion
+from lakemark.selection.relations import Column, Description, Relation
+from lakemark.selection.tree import Read
+from lakemark.sources.files.columns import EMPTY, TEXT, choose_columns, mentioned_names, stated_types
+from lakemark.sources.files.folder import digest, find_files, stamp
+from lakemark.sources.files.formats.blocks import Layout, loose
+from lakemark.sources.files.reading import FileReader, text_names
+from lakemark.sources.files.survey import Survey, pair_names, survey_file
+from lakemark.sources.protocol import (
+    Delta,
+    Memory,
+    Notice,
+    Part,
+    Position,
+    Reached,
+    Reader,
+    Session,
+    Source,
+    SourceObject,
+)
+
+log = logging.getLogger(__name__)
+
+
+class FilesSource(Source):
+    config: FilesConfig
+
+    @cached_property
+    def storage(self) -> Storage:
+        return open_storage(self.config.path, self.folder)
+
+    def open(self, sync: SyncConfig, memory: Memory) -> Session:
+        return FilesSession(self.storage, sync, memory)
+
+    def identity(self, sync: SyncConfig) -> str:
+        # Files are known by name and content, so another pattern or a moved folder changes nothing.
+        return "files"
+
+    def objects(self, pattern: str | None, kind: str | None, context: str | None) -> list[SourceObject]:
+        wanted = (pattern or "").lower() + ("" if "*" in (pattern or "") else "*")
+        return [
+            SourceObject(stored.path, "file", f"{stored.size:,} bytes, {stored.modified:%Y-%m-%d %H:%M}")
+            for stored in sorted(find_files(self.storage, "**"), key=lambda stored: stored.path)
+            if fnmatchcase(stored.path.lower(), wanted)
+        ]
+
+
+class FilesSession(Session):
+    """The position holds `STAMP DIGEST` by the name of each file ever loaded."""
+
+    delta_only = True
+    numbers_lines = True
+
+    def __init__(self, storage: Storage, sync: SyncConfig, memory: Memory) -> None:
+        if not sync.object or sync.join:
+            raise ConfigError(
+                "A sync of files takes no `query` or `join`.", "Name a file or pattern with `object`."
+            )
+        _check_format(sync)
+        self.storage, self.sync, self.memory, self.pattern = storage, sync, memory, sync.object
+        known = [*mentioned_names(sync), *(column.name for column in memory.columns)]
+        verbatim = frozenset(name for name, kind in stated_types(sync).items() if kind == TEXT)
+        self.layout = Layout(sync.format, frozenset(map(loose, known)), verbatim)
+        self._now = datetime.now(UTC)
+        self._surveys: dict[str, Survey] = {}
+        self._digests: dict[str, str] = {}
+
+    def describe(self, relation: Relation) -> Description:
+        return Description(relation, self._columns)
+
+    def reader(self, read: Read) -> Reader:
+        return partial(_one_after_another, [part.reader for part in self.delta(read, {}).parts])
+
+    def delta(self, read: Read, position: Position) -> Delta:
+        due = self._due(position)
+        surveys = [self._survey(stored) for stored in due]
+        parts = [
+            Part(
+                FileReader(
+                    self.storage,
+                    survey,
+                    self.layout,
+                    self.sync,
+                    read,
+                    self._columns,
+                    self.memory.columns,
+                    gaps,
+                ),
+                label=survey.stored.path,
+                position=self._entry(survey.stored),
+                estimated_rows=survey.rows if survey.whole else None,
+                is_file=True,
+                first_line=survey.first_line,
+            )
+            for survey, gaps in zip(surveys, self._gaps(surveys, read, bool(position)), strict=True)
+        ]
+        # A file that was only touched gets its new stamp, so that it is not compared again.
+        names = {stored.path for stored in due}
+        touched = [s for s in self._ripe if s.path in self._digests and s.path not in names]
+        return Delta(
+            tuple(parts),
+            position={name: entry for stored in touched for name, entry in self._entry(stored).items()},
+            complete=not position and len(self._ripe) == len(self._files),
+            watermark=(due or self._ripe)[-1].path if self._ripe else None,
+        )
+
+    def explain(self, read: Read) -> str:
+        return f"read the new and changed files {self.storage.uri(self.pattern)}"
+
+    @cached_property
+    def _files(self) -> list[Stored]:
+        files = find_files(self.storage, self.pattern)
+        # Once files have come, an empty folder only means that they were cleared away.
+        if not files and not self.memory.columns:
+            names = [stored.path for stored in find_files(self.storage, "**")]
+            raise SourceError(
+                f"No file in {self.storage.uri()} matches `{self.pattern}`.",
+                suggestion(self.pattern, names)
+                or "The folder is empty or missing. Check the source's `path`.",
+            )
+        return files
+
+    @cached_property
+    def _ripe(self) -> list[Stored]:
+        age = self.sync.format.min_age
+        return [stored for stored in self._files if not age or stored.modified <= self._now - age]
+
+    @cached_property
+    def _columns(self) -> tuple[Column, ...]:
+        due = self._due(self.memory.position) or (
+            [] if self.memory.columns else self._ripe or self._files[:1]
+        )
+        return choose_columns(self.memory.columns, [self._survey(stored) for stored in due], self.sync)
+
+    def _due(self, position: Position) -> list[Stored]:
+        return [stored for stored in self._ripe if not self._is_loaded(stored, position.get(stored.path))]
+
+    def _is_loaded(self, stored: Stored, entry: str | None) -> bool:
+        if entry is None:
+            return False
+        last_stamp, last_digest = entry.split()
+        return last_stamp == stamp(stored) or last_digest == self._digest(stored)
+
+    def _entry(self, stored: Stored) -> Position:
+        return {stored.path: f"{stamp(stored)} {self._digest(stored)}"}
+
+    def _digest(self, stored: Stored) -> str:
+        if stored.path not in self._digests:
+            self._digests[stored.path] = digest(self.storage, stored)
+        return self._digests[stored.path]
+
+    def _survey(self, stored: Stored) -> Survey:
+        if stored.path not in self._surveys:
+            log.debug("Surveying %s", stored.path)
+            texts = text_names(self.memory.columns) - stated_types(self.sync).keys() | self.layout.verbatim
+            self._surveys[stored.path] = survey_file(self.storage, stored, self.layout, texts, whole=False)
+        return self._surveys[stored.path]
+
+    def _gaps(self, surveys: list[Survey], read: Read, resumed: bool) -> Iterator[tuple[str, ...]]:
+        """For each file, the columns that files before it had and that it lacks."""
+        names = [column.name for column in self._columns]
+        seen = {column.name for column in self.memory.columns if resumed and column.hint != EMPTY}
+        for survey in surveys:
+            present = pair_names(survey.evidence, names).keys()
+            # On a reload old files may lack a column that was added since. The newest may not.
+            if survey is surveys[-1]:
+                seen |= {column.name for column in self.memory.columns if column.hint != EMPTY}
+            yield tuple(c.name for c in read.columns if c.name in seen and c.name not in present)
+            seen |= present
+
+
+def _one_after_another(readers: list[Reader]) -> Iterator[pa.RecordBatch | Notice | Reached]:
+    for reader in readers:
+        yield from reader()
+
+
+def _check_format(sync: SyncConfig) -> None:
+    format = sync.format
+    separator = format.separator or ","
+    if separator not in ("tab", r"\t") and (len(separator.encode()) != 1 or separator in '"\r\n'):
+        raise ConfigError(
+            f"`format.separator` cannot be {separator!r}.", "Write one ASCII character, or `tab`."
+        )
+    if format.decimal not in (None, ".", ","):
+        raise ConfigError(f"`format.decimal` cannot be {format.decimal!r}.", 'Write "." or ",".')
+    if format.thousands not in (None, "", ".", ",", " ", "'") or (
+        format.decimal and format.thousands == format.decimal
+    ):
+        raise ConfigError(
+            f"`format.thousands` cannot be {format.thousands!r}.",
+            'Write ".", ",", " " or "\'", other than the decimal mark.',
+        )
+    try:
+        "a".encode(format.encoding or "utf-8")
+    except LookupError:
+        raise ConfigError(
+            f"There is no encoding named `{format.encoding}`.", "Write one such as utf-8, utf-16 or cp1252."
+        ) from None

@@ -1,0 +1,73 @@
+"""Turning a column of a block into its type. What does not fit stays text, for `bad_values` to judge."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakemark.sources.files import dates, numbers
+from lakemark.sources.files.shapes import Shapes
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How one column of one file is written. What is unknown is empty."""
+
+    mark: str = ""
+    order: str = ""
+    date_pattern: str = ""
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_floating(kind))
+
+
+def typed(values: pa.Array, kind: pa.DataType, spelling: Spelling) -> pa.Array:
+    if values.type == kind:
+        return values
+    if values.null_count == len(values):
+        return pa.nulls(len(values), kind)
+    # Going through text makes each conversion exact or a miss.
+    texts = values.cast(pa.string())
+    if values.type != pa.string():
+        spelling = Spelling(mark=".")
+    if is_numeric(kind):
+        return _numbers(texts, kind, spelling.mark)
+    if pa.types.is_temporal(kind):
+        iso = texts if spelling.date_pattern.startswith("%Y-%d") else _cast(texts, kind)
+        if iso.type != kind:
+            return _cast(dates.iso_moments(texts, spelling.order, spelling.date_pattern), kind)
+        # Arrow takes the year 0, which no reader of the table does.
+        return (
+            texts if pc.min(iso).value < pa.scalar("0001-01-01").cast(pa.date32()).cast(kind).value else iso
+        )
+    return _cast(texts, kind)
+
+
+def _numbers(texts: pa.Array, kind: pa.DataType, mark: str) -> pa.Array:
+    shapes = Shapes(texts)
+    plain = numbers.plain_numbers(texts, shapes, mark)
+    forms = list(map(numbers.form_of, shapes.counts))
+    if not all(form and _fits(form, kind, mark) for form in forms):
+        return plain
+    if pa.types.is_integer(kind) and any(form and form.mark for form in forms):
+        plain = pc.replace_substring_regex(plain, r"\.0+$", "")
+    return _cast(plain, kind)
+
+
+def _fits(form: numbers.Form, kind: pa.DataType, mark: str) -> bool:
+    """Whether Arrow's cast can be trusted with it: that drops zeros, and wraps round on too many digits."""
+    if (form.ambiguous and not mark) or (mark and form.proves not in ("", mark)) or form.exponent:
+        return False
+    if pa.types.is_decimal(kind):
+        return bool(form.digits <= kind.precision - kind.scale and form.digits + form.scale <= 38)
+    return not form.padded
+
+
+def _cast(texts: pa.Array, kind: pa.DataType) -> pa.Array:
+    try:
+        # Arrow goes on to the end after a failure, and each one is slow.
+        texts[:16].cast(kind)
+        return texts.cast(kind)
+    except pa.ArrowInvalid:
+        return texts
