@@ -1,6 +1,5 @@
 """Choosing the columns of a sync from its files. A type holds from file to file, and only ever widens."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,39 +7,25 @@ from functools import cached_property, reduce
 
 import pyarrow as pa
 
+from lakemark.columns.types import MAX_DIGITS, common_type, parse_type
 from lakemark.config.sync import SyncConfig
 from lakemark.selection.relations import Column
 from lakemark.sources.files.evidence import Evidence, Kind
 from lakemark.sources.files.formats.blocks import loose
 from lakemark.sources.files.survey import MARKS, Survey, pair_names
+from lakemark.sources.protocol import NO_VALUE_YET
 
-#: The hint of a column that has had no value, and so has no type yet. Other hints list the customs seen.
-EMPTY = "empty"
 TEXT, WHOLE = pa.string(), pa.int64()
 ZONELESS, ZONED = pa.timestamp("us"), pa.timestamp("us", "UTC")
 #: Room for any 64-bit integer before the point, and for quantities and exchange rates after it.
 _DIGITS, _SCALE = 20, 6
 _AMOUNT = pa.decimal128(_DIGITS + _SCALE, _SCALE)
-_BY_WORD = {
-    r"string|text|n?(var)?char": TEXT,
-    r"(big|small|tiny)?int\w*|long|short": WHOLE,
-    r"decimal\d*|numeric": _AMOUNT,
-    r"float\d*|double|real": pa.float64(),
-    r"bool\w*": pa.bool_(),
-    r"date\d*": pa.date32(),
-    r"timestamptz": ZONED,
-    r"timestamp\w*|datetime": ZONELESS,
-}
 
 
 def stated_types(sync: SyncConfig) -> dict[str, pa.DataType]:
-    """The family of each type in `types`, by `loose` name. Shaping narrows it to the very type."""
-    return {
-        loose(name): family
-        for name, text in sync.types.items()
-        for words, family in _BY_WORD.items()
-        if re.match(rf"(?i)\s*({words})\b", text)
-    }
+    """By `loose` name. The type of a formula is not that of the column it is computed from."""
+    renames = {name: loose(sql.strip('" ')) for name, sql in sync.columns.items()}
+    return {renames.get(name, loose(name)): parse_type(text) for name, text in sync.types.items()}
 
 
 def mentioned_names(sync: SyncConfig) -> list[str]:
@@ -51,7 +36,10 @@ def mentioned_names(sync: SyncConfig) -> list[str]:
 def choose_columns(
     known: Sequence[Column], surveys: Sequence[Survey], sync: SyncConfig
 ) -> tuple[Column, ...]:
-    """The known columns, as wide as the files need, and then the new ones."""
+    """The known columns, as wide as the files need, and then the new ones.
+
+    A column's hint lists the decimal marks and the orders of day and month that its values have proved.
+    """
     before = {column.name: column for column in known}
     names, spelt = list(before), {loose(name): name for name in mentioned_names(sync)}
     sightings = defaultdict(list)
@@ -65,10 +53,11 @@ def choose_columns(
                 names.append(name)
             sightings[name].append((survey, survey.evidence[written]))
     stated = stated_types(sync)
-    keys, measures = set(map(loose, sync.key or ())), set(map(loose, sync.measures or ()))
+    keys = set(map(loose, sync.key or ()))
+    measures = {loose(name) for name, how in (sync.measures or {}).items() if how in ("overwrite", "sum")}
     return tuple(
         _Choice(
-            before.get(name, Column(name, TEXT, hint=EMPTY)), sightings[name], loose(name) in keys
+            before.get(name, Column(name, TEXT, hint=NO_VALUE_YET)), sightings[name], loose(name) in keys
         ).column(stated.get(loose(name)), loose(name) in measures)
         for name in names
     )
@@ -81,10 +70,10 @@ class _Choice:
     is_key: bool
 
     def column(self, stated: pa.DataType | None, is_measure: bool) -> Column:
-        new = self.before.hint == EMPTY
+        new = self.before.hint == NO_VALUE_YET
         declared = [kind for _, evidence in self.sightings for kind in evidence.declared]
         if stated is not None:
-            chosen = self._stated(stated, declared)
+            chosen = stated
         elif not new:
             chosen = self._widened(reduce(_wider, declared, self.before.type))
         elif declared:
@@ -101,13 +90,6 @@ class _Choice:
     @cached_property
     def kinds(self) -> Counter[Kind]:
         return sum((evidence.kinds for _, evidence in self.sightings), Counter())
-
-    def _stated(self, family: pa.DataType, declared: list[pa.DataType]) -> pa.DataType:
-        if family == ZONELESS and (self.kinds[Kind.ZONED_TIME] or ZONED in (*declared, self.before.type)):
-            return ZONED
-        if family == _AMOUNT:
-            return self._widened(reduce(_wider, [self.before.type, *declared], family))
-        return family
 
     def _first_guess(self) -> pa.DataType:
         kinds = self.kinds
@@ -157,13 +139,13 @@ class _Choice:
 
     @property
     def _fractional(self) -> bool:
-        hint = "" if self.before.hint == EMPTY else self.before.hint
+        hint = "" if self.before.hint == NO_VALUE_YET else self.before.hint
         return any(e.fractional or survey.custom(e, hint, MARKS) in e.doubts for survey, e in self.sightings)
 
 
 def _decimal(digits: int, scale: int) -> pa.DataType | None:
     digits, scale = max(digits, _DIGITS), max(scale, _SCALE)
-    return pa.decimal128(digits + scale, scale) if digits + scale <= 38 else None
+    return pa.decimal128(digits + scale, scale) if digits + scale <= MAX_DIGITS else None
 
 
 def _size(kind: pa.DataType) -> tuple[int, int]:
@@ -171,13 +153,7 @@ def _size(kind: pa.DataType) -> tuple[int, int]:
 
 
 def _wider(kind: pa.DataType, other: pa.DataType) -> pa.DataType:
-    """A type for the values of both. Where there is none `kind` holds, and each value has to fit it."""
-    types, both = pa.types, (kind, other)
-    if all(map(types.is_integer, both)) or all(map(types.is_floating, both)):
-        return max(both, key=lambda one: one.bit_width)
-    if types.is_integer(kind) and types.is_floating(other):
+    """A type for the values of both. Short of text, `kind` holds, and each value has to fit it."""
+    if pa.types.is_integer(kind) and pa.types.is_floating(other):
         return _AMOUNT
-    if kind != other and all(types.is_integer(one) or types.is_decimal(one) for one in both):
-        size = max(_size(kind)[0], _size(other)[0]), max(_size(kind)[1], _size(other)[1])
-        return kind if size == _size(kind) else _decimal(*size) or kind
-    return other if kind == pa.date32() and other == ZONELESS else kind
+    return kind if other == TEXT else common_type(kind, other) or kind

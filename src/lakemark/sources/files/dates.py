@@ -4,9 +4,12 @@ import re
 from collections.abc import Callable
 from datetime import date, datetime
 from functools import lru_cache
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from lakemark.sources.files.shapes import Shapes
 
 DAY_FIRST, MONTH_FIRST = "d", "m"
 _MONTHS = {
@@ -32,6 +35,8 @@ _DAYS = [
 ]
 _DAY_AND_TIME = r"(?s)^(?P<day>.*?)(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?$"
 _TIME = re.compile(r"(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AaPp][Mm])? ?(Z|UTC|[-+]\d\d(?::?\d\d)?)?")
+_PLAIN_TIME = r"^\d\d:\d\d:\d\d(\.\d+)?$"
+_HAS_TIME = re.compile("%[HIT]")
 #: SAP's way to write no date.
 _ZERO = re.compile(r"0+([-./]0+[-./]0+)?")
 _LETTERS = {"yyyy": "%Y", "yy": "%y", "mmmm": "%B", "mmm": "%b", "mm": "%m", "m": "%m", "dd": "%d", "d": "%d"}
@@ -57,8 +62,15 @@ def looks_like_date(shape: str, pattern: str = "") -> bool:
 
 def split_days(values: pa.Array, pattern: str) -> tuple[pa.Array, pa.Array]:
     """Each value's day and time. A pattern that spells out the time takes the value whole."""
-    whole = re.search("%[HIT]", pattern)
-    days, times = pc.extract_regex(values, "(?s)(?P<day>.*)(?P<time>)" if whole else _DAY_AND_TIME).flatten()
+    if _HAS_TIME.search(pattern):
+        return values, pa.repeat("", len(values))
+    parts = [re.match(_DAY_AND_TIME, shape) for shape in islice(Shapes(values).counts, 50)]
+    cuts = {(found.end("day"), found.start("time")) for found in parts if found}
+    # Cutting by position is several times faster, and serves where all days are as long as each other.
+    if len(cuts) == 1 and len(parts) < 50 and pc.string_is_ascii(values).false_count == 0:
+        end, start = cuts.pop()
+        return _part(values, 0, end), _part(values, max(start, end), 2**30)
+    days, times = pc.extract_regex(values, _DAY_AND_TIME).flatten()
     return days, times
 
 
@@ -68,7 +80,7 @@ def iso_day(text: str, order: str, pattern: str) -> str | None:
     if _ZERO.fullmatch(text) and len(text) >= 8:
         return ""
     if pattern and (moment := _by_pattern(text, pattern)):
-        return moment.isoformat(" ").removesuffix("" if re.search("%[HIT]", pattern) else " 00:00:00")
+        return moment.isoformat(" ").removesuffix("" if _HAS_TIME.search(pattern) else " 00:00:00")
     if not (parts := _parts(text)) or len(parts["year"]) < 4 or ("either" in parts and not order):
         return None
     day, month = parts["day"], parts["month"]
@@ -90,8 +102,15 @@ def iso_moments(values: pa.Array, order: str, pattern: str) -> pa.Array:
     """Dates and times in ISO spelling. Other values stay as they are."""
     days, times = split_days(values, pattern)
     days = _map_distinct(days, lambda day: iso_day(day, order, pattern))
-    moments = pc.binary_join_element_wise(days, _map_distinct(times, _iso_time), "")
+    if pc.match_substring_regex(times, _PLAIN_TIME).false_count:
+        moments = pc.binary_join_element_wise(days, _map_distinct(times, _iso_time), "")
+    else:
+        moments = pc.binary_join_element_wise(days, times, " ")
     return pc.if_else(pc.equal(days, "").fill_null(False), None, pc.coalesce(moments, values))
+
+
+def _part(values: pa.Array, start: int, stop: int) -> pa.Array:
+    return pc.binary_slice(values.view(pa.binary()), start, stop).view(pa.string())
 
 
 def _parts(text: str) -> dict[str, str] | None:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakemark.columns.types import is_number
 from lakemark.config.sync import SyncConfig
 from lakemark.errors import DataError
 from lakemark.lake.storage import Storage
@@ -13,24 +15,15 @@ from lakemark.selection.arrow import rows_where
 from lakemark.selection.relations import Column
 from lakemark.selection.tree import Read, columns_in
 from lakemark.sources.files import dates
-from lakemark.sources.files.columns import EMPTY, TEXT, ZONED, ZONELESS, choose_columns, stated_types
+from lakemark.sources.files.columns import TEXT, ZONED, ZONELESS, choose_columns, stated_types
 from lakemark.sources.files.evidence import Kind
 from lakemark.sources.files.folder import opened
 from lakemark.sources.files.formats import read_blocks
 from lakemark.sources.files.formats.blocks import Block, Layout, loose
 from lakemark.sources.files.numbers import CERTAIN_POINT
 from lakemark.sources.files.survey import MARKS, ORDERS, Survey, pair_names, survey_file
-from lakemark.sources.files.values import Spelling, is_numeric, typed
-from lakemark.sources.protocol import Notice
-
-LINE = Column("_line", pa.int64(), hidden=True)
-
-
-class Outgrown(DataError):
-    def __init__(self, problem: str, advice: str = "", columns: tuple[Column, ...] = ()) -> None:
-        super().__init__(problem, advice)
-        self.columns = columns
-
+from lakemark.sources.files.values import Spelling, typed
+from lakemark.sources.protocol import LINE, NO_VALUE_YET, Notice, Outgrown
 
 #: By the table's name for a column: the file's name for it, and how it is written.
 Spellings = dict[str, tuple[str, Spelling]]
@@ -58,7 +51,7 @@ class FileReader:
             spellings = self._spellings(survey)
         yield from self._remarks(survey)
         with opened(self.storage, stored) as file:
-            for block in read_blocks(stored.path, file, self.layout):
+            for block in survey.blocks or read_blocks(stored.path, file, self.layout):
                 batch = self._batch(block, spellings)
                 rows += len(batch)
                 if rows > survey.rows and self._surprises(block, batch, survey, spellings):
@@ -67,26 +60,26 @@ class FileReader:
                     batch = self._batch(block, spellings)
                 yield from (Notice(f"The file {stored.path} {notice}") for notice in block.notices)
                 if len(batch := rows_where(batch, self.read.where)):
-                    yield batch.select([column.name for column in self.read.columns])
+                    yield batch.select(range(len(self.read.columns)))
 
-    @property
+    @cached_property
     def _needed(self) -> list[Column]:
-        """With the types of this source: the read may ask for what shaping makes of them."""
-        own = {column.name: column for column in (*self.columns, LINE)}
-        names = dict.fromkeys(column.name for column in (*self.read.columns, *columns_in(self.read.where)))
-        return [own[name] for name in names]
+        """The read's columns first, and then those that only its filter names."""
+        own = {column.name: column for column in self.columns}
+        asked = [column if column == LINE else own[column.name] for column in self.read.columns]
+        return list(dict.fromkeys([*asked, *(own[column.name] for column in columns_in(self.read.where))]))
 
     def _spellings(self, survey: Survey) -> Spellings:
         names = pair_names(survey.evidence, [column.name for column in self.columns])
         return {
             column.name: (names[column.name], self._spelling(survey, names[column.name], column))
             for column in self._needed
-            if column.name in names
+            if column.name in names and column != LINE
         }
 
     def _spelling(self, survey: Survey, name: str, column: Column) -> Spelling:
         evidence = survey.evidence[name]
-        if is_numeric(column.type):
+        if is_number(column.type):
             spelling = Spelling(mark=survey.custom(evidence, column.hint, MARKS))
             open_doubts = [] if spelling.mark else [".", ","]
         elif pa.types.is_temporal(column.type):
@@ -130,39 +123,40 @@ class FileReader:
                 )
 
     def _batch(self, block: Block, spellings: Spellings) -> pa.RecordBatch:
-        arrays = {}
-        for column in self._needed:
+        def values_of(column: Column) -> pa.Array:
+            if column == LINE:
+                return block.lines
             name, spelling = spellings.get(column.name, ("", Spelling()))
-            if column is LINE:
-                values = block.lines
-            elif name not in block.columns:
-                values = pa.nulls(len(block.lines), column.type)
-            else:
-                values = typed(block.columns[name], column.type, spelling)
+            if name not in block.columns:
+                return pa.nulls(len(block.lines), column.type)
+            values = typed(block.columns[name], column.type, spelling)
             if values.type == TEXT and name in block.numeric:
-                values = pc.replace_substring(values, CERTAIN_POINT, ".")
-            arrays[column.name] = values
-        return pa.record_batch(arrays)
+                return pc.replace_substring(values, CERTAIN_POINT, ".")
+            return values
+
+        return pa.record_batch(list(map(values_of, self._needed)), [column.name for column in self._needed])
 
     def _surprises(self, block: Block, batch: pa.RecordBatch, survey: Survey, spellings: Spellings) -> bool:
         """Whether rows that the survey did not reach may need other columns than it chose."""
         filled = {name for name, values in block.columns.items() if values.null_count < len(values)}
         return bool(filled - survey.evidence.keys()) or any(
-            batch[column.name].type != column.type
-            or (column.hint == EMPTY and spellings[column.name][0] in filled)
-            for column in self._needed
+            values.type != column.type
+            or (column.hint == NO_VALUE_YET and spellings[column.name][0] in filled)
+            for column, values in zip(self._needed, batch.columns, strict=True)
             if column.name in spellings
         )
 
     def _whole_survey(self, survey: Survey) -> Survey:
         if survey.whole:
             return survey
-        survey = survey_file(self.storage, survey.stored, self.layout, text_names(self.columns), whole=True)
+        survey = survey_file(self.storage, survey.stored, self.layout, whole=True)
         anew = {column.name: column for column in choose_columns(self.remembered, [survey], self.sync)}
         # A type that this run guessed from too few rows gives way, as it would have in a small file.
         columns = tuple(
             replace(column, type=TEXT, hint="")
-            if column.name in anew and anew[column.name].type == TEXT and anew[column.name].hint != EMPTY
+            if column.name in anew
+            and anew[column.name].type == TEXT
+            and anew[column.name].hint != NO_VALUE_YET
             else column
             for column in choose_columns(self.columns, [survey], self.sync)
         )
@@ -183,9 +177,3 @@ class FileReader:
                 for doubt in survey.evidence[name].doubts:
                     raise survey.refuse_doubt(name, doubt)
         return spellings
-
-
-def text_names(columns: tuple[Column, ...]) -> frozenset[str]:
-    """The `loose` names that stand only for text columns, whose values need no survey."""
-    settled = [column for column in columns if column.type == TEXT and column.hint != EMPTY]
-    return frozenset(loose(c.name) for c in settled) - {loose(c.name) for c in columns if c not in settled}

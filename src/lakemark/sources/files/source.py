@@ -15,12 +15,13 @@ from lakemark.lake.storage import Storage, Stored, open_storage
 from lakemark.names import suggestion
 from lakemark.selection.relations import Column, Description, Relation
 from lakemark.selection.tree import Read
-from lakemark.sources.files.columns import EMPTY, TEXT, choose_columns, mentioned_names, stated_types
+from lakemark.sources.files.columns import TEXT, choose_columns, mentioned_names, stated_types
 from lakemark.sources.files.folder import digest, find_files, stamp
 from lakemark.sources.files.formats.blocks import Layout, loose
-from lakemark.sources.files.reading import FileReader, text_names
+from lakemark.sources.files.reading import FileReader
 from lakemark.sources.files.survey import Survey, pair_names, survey_file
 from lakemark.sources.protocol import (
+    NO_VALUE_YET,
     Delta,
     Memory,
     Notice,
@@ -34,6 +35,9 @@ from lakemark.sources.protocol import (
 )
 
 log = logging.getLogger(__name__)
+
+#: So many bytes of small files stay parsed between the survey and the read.
+_KEPT_BYTES = 32 * 2**20
 
 
 class FilesSource(Source):
@@ -72,12 +76,11 @@ class FilesSession(Session):
             )
         _check_format(sync)
         self.storage, self.sync, self.memory, self.pattern = storage, sync, memory, sync.object
-        known = [*mentioned_names(sync), *(column.name for column in memory.columns)]
-        verbatim = frozenset(name for name, kind in stated_types(sync).items() if kind == TEXT)
-        self.layout = Layout(sync.format, frozenset(map(loose, known)), verbatim)
+        self.layout = _layout(sync, memory.columns)
         self._now = datetime.now(UTC)
         self._surveys: dict[str, Survey] = {}
         self._digests: dict[str, str] = {}
+        self._room = _KEPT_BYTES
 
     def describe(self, relation: Relation) -> Description:
         return Description(relation, self._columns)
@@ -166,21 +169,32 @@ class FilesSession(Session):
     def _survey(self, stored: Stored) -> Survey:
         if stored.path not in self._surveys:
             log.debug("Surveying %s", stored.path)
-            texts = text_names(self.memory.columns) - stated_types(self.sync).keys() | self.layout.verbatim
-            self._surveys[stored.path] = survey_file(self.storage, stored, self.layout, texts, whole=False)
+            self._surveys[stored.path] = survey = survey_file(self.storage, stored, self.layout, whole=False)
+            self._room -= sum(block.size + 1000 * len(block.columns) for block in survey.blocks)
+            if self._room < 0:
+                survey.blocks = ()
         return self._surveys[stored.path]
 
     def _gaps(self, surveys: list[Survey], read: Read, resumed: bool) -> Iterator[tuple[str, ...]]:
         """For each file, the columns that files before it had and that it lacks."""
         names = [column.name for column in self._columns]
-        seen = {column.name for column in self.memory.columns if resumed and column.hint != EMPTY}
+        seen = {column.name for column in self.memory.columns if resumed and column.hint != NO_VALUE_YET}
         for survey in surveys:
             present = pair_names(survey.evidence, names).keys()
             # On a reload old files may lack a column that was added since. The newest may not.
             if survey is surveys[-1]:
-                seen |= {column.name for column in self.memory.columns if column.hint != EMPTY}
+                seen |= {column.name for column in self.memory.columns if column.hint != NO_VALUE_YET}
             yield tuple(c.name for c in read.columns if c.name in seen and c.name not in present)
             seen |= present
+
+
+def _layout(sync: SyncConfig, known: tuple[Column, ...]) -> Layout:
+    stated = stated_types(sync)
+    verbatim = frozenset(name for name, kind in stated.items() if kind == TEXT)
+    texts = {loose(column.name) for column in known}
+    texts -= {loose(column.name) for column in known if column.type != TEXT or column.hint == NO_VALUE_YET}
+    expected = frozenset(map(loose, [*mentioned_names(sync), *(column.name for column in known)]))
+    return Layout(sync.format, expected, verbatim, verbatim.union(texts - stated.keys()))
 
 
 def _one_after_another(readers: list[Reader]) -> Iterator[pa.RecordBatch | Notice | Reached]:

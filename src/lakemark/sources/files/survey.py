@@ -32,6 +32,8 @@ class Survey:
     sparse: bool = False
     #: The customs that the file's columns prove between them.
     customs: frozenset[str] = frozenset()
+    #: All the records, where they are few enough to keep for the read.
+    blocks: tuple[Block, ...] = ()
 
     def custom(self, evidence: Evidence, hint: str, choices: frozenset[str]) -> str:
         """A column's decimal mark, or its order of day and month. Empty unless all signs agree.
@@ -64,7 +66,7 @@ class Survey:
             f"Set {keys}. If the column is text, set `types: {{{name}: string}}`.",
         )
 
-    def observe(self, block: Block, skipped: frozenset[str]) -> None:
+    def observe(self, block: Block, texts: frozenset[str]) -> None:
         if not self.rows and len(block.lines):
             self.first_line = block.lines[0].as_py()
         self.rows += len(block.lines)
@@ -78,27 +80,24 @@ class Survey:
             evidence.coded |= name in block.coded
             if block.declared and values.type not in evidence.declared:
                 evidence.declared += (values.type,)
-            if values.type == pa.string() and loose(name) not in skipped:
+            if values.type == pa.string() and loose(name) not in texts:
                 evidence.observe(values, block.lines, pattern)
         typed = (e for e in self.evidence.values() if not e.kinds[Kind.TEXT] and not e.kinds[Kind.CODE])
         self.customs = frozenset().union(*(evidence.customs for evidence in typed))
 
 
-def survey_file(
-    storage: Storage, stored: Stored, layout: Layout, texts: frozenset[str], whole: bool
-) -> Survey:
-    """Unless `whole`, a large file is judged by its start, so that it need be parsed only once.
-
-    `texts` are the `loose` names of columns that are known to be text.
-    """
-    survey, size = Survey(stored, layout.format), 0
+def survey_file(storage: Storage, stored: Stored, layout: Layout, whole: bool) -> Survey:
+    """Unless `whole`, a large file is judged by its start, so that it need be parsed only once."""
+    survey, kept, size = Survey(stored, layout.format), [], 0
     with opened(storage, stored) as file:
         for block in read_blocks(stored.path, file, layout):
-            survey.observe(block, texts)
-            size += sum(values.nbytes for values in block.columns.values())
-            if size >= BLOCK_BYTES and not whole:
+            survey.observe(block, layout.texts)
+            size += block.size
+            if size < BLOCK_BYTES:
+                kept.append(block)
+            elif not whole:
                 return survey
-    survey.whole = True
+    survey.whole, survey.blocks = True, tuple(kept) if size < BLOCK_BYTES else ()
     return survey
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakemark.columns.types import MAX_DIGITS, is_number
 from lakemark.sources.files import dates, numbers
 from lakemark.sources.files.shapes import Shapes
 
@@ -18,10 +19,6 @@ class Spelling:
     date_pattern: str = ""
 
 
-def is_numeric(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_floating(kind))
-
-
 def typed(values: pa.Array, kind: pa.DataType, spelling: Spelling) -> pa.Array:
     if values.type == kind:
         return values
@@ -31,16 +28,14 @@ def typed(values: pa.Array, kind: pa.DataType, spelling: Spelling) -> pa.Array:
     texts = values.cast(pa.string())
     if values.type != pa.string():
         spelling = Spelling(mark=".")
-    if is_numeric(kind):
+    if is_number(kind):
         return _numbers(texts, kind, spelling.mark)
     if pa.types.is_temporal(kind):
         iso = texts if spelling.date_pattern.startswith("%Y-%d") else _cast(texts, kind)
         if iso.type != kind:
             return _cast(dates.iso_moments(texts, spelling.order, spelling.date_pattern), kind)
         # Arrow takes the year 0, which no reader of the table does.
-        return (
-            texts if pc.min(iso).value < pa.scalar("0001-01-01").cast(pa.date32()).cast(kind).value else iso
-        )
+        return texts if pc.year(pc.min(iso)).as_py() < 1 else iso
     return _cast(texts, kind)
 
 
@@ -60,7 +55,7 @@ def _fits(form: numbers.Form, kind: pa.DataType, mark: str) -> bool:
     if (form.ambiguous and not mark) or (mark and form.proves not in ("", mark)) or form.exponent:
         return False
     if pa.types.is_decimal(kind):
-        return bool(form.digits <= kind.precision - kind.scale and form.digits + form.scale <= 38)
+        return bool(form.digits <= kind.precision - kind.scale and form.digits + form.scale <= MAX_DIGITS)
     return not form.padded
 
 

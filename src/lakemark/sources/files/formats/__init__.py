@@ -31,4 +31,4 @@ def read_blocks(name: str, file: pa.NativeFile, layout: Layout) -> Generator[Blo
         from lakemark.sources.files.formats.lines import whole_lines
 
         chunks = whole_lines(file, name.lower().endswith(".gz"), layout.format.encoding)
-        yield from json_blocks(chunks) if suffix in _JSON_LINES else delimited_blocks(chunks, layout)
+        yield from (json_blocks if suffix in _JSON_LINES else delimited_blocks)(chunks, layout)

@@ -5,8 +5,9 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 from decimal import Decimal
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +34,8 @@ class Layout:
     expected: frozenset[str]
     #: Columns whose padding is kept, as `loose` names.
     verbatim: frozenset[str]
+    #: Columns that are known to be text, as `loose` names.
+    texts: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,12 @@ class Block:
     #: Each continues a sentence that begins with the file's name.
     notices: tuple[str, ...] = ()
 
+    @property
+    def size(self) -> int:
+        return sum(values.nbytes for values in self.columns.values())
 
+
+@lru_cache(maxsize=4096)
 def loose(name: str) -> str:
     """A name without what differs from one export to the next: case, spaces and the spelling of accents."""
     return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFC", name).casefold())
@@ -90,15 +98,16 @@ def block_of_cells(columns: Iterable[tuple[str, Sequence[object]]], lines: pa.Ar
 
 def cell_text(cell: object) -> str:
     match cell:
-        case bool():
-            return "true" if cell else "false"
-        case str() | int():
-            return str(cell)
+        case float() if cell.is_integer() and abs(cell) < 2**53:
+            return str(int(cell))
         case float():
             # A spreadsheet keeps 15 digits; the rest is the noise of binary fractions.
-            return cell_text(
-                int(cell) if cell.is_integer() and abs(cell) < 2**53 else Decimal(f"{cell:.15g}")
-            )
+            text = f"{cell:.15g}"
+            return cell_text(Decimal(text)) if "e" in text else text.replace(".", CERTAIN_POINT)
+        case date():
+            return str(cell)
+        case bool():
+            return "true" if cell else "false"
         case Decimal():
             return format(cell, "f" if abs(cell.adjusted()) < 40 else "E").replace(".", CERTAIN_POINT)
         case timedelta():

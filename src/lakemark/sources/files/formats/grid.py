@@ -30,6 +30,8 @@ def find_header(rows: Sequence[Sequence[str]], layout: Layout) -> int:
     widest = max(map(len, filled.values()))
     wide = [index for index, cells in filled.items() if len(cells) * 2 > widest]
     wide = [index for index in wide if not _REMARK.fullmatch(filled[index][0])] or wide
+    if len(filled[wide[0]]) == widest and expected_names(filled[wide[0]], layout) > 1:
+        return wide[0]
     known = {index: expected_names(cells, layout) for index, cells in filled.items()}
     # A row that names several known columns is the header, however few of the columns have a name.
     best = max((index for index in filled if index in wide or known[index] > 1), key=known.__getitem__)

@@ -8,24 +8,84 @@ from itertools import chain
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json as arrow_json
 
-from lakemark.sources.files.formats.blocks import Block, Unreadable, block_of_cells, check_width
+from lakemark.sources.files.formats.blocks import (
+    Block,
+    Layout,
+    Unreadable,
+    block_of_cells,
+    check_width,
+    loose,
+    numbered,
+)
 from lakemark.sources.files.formats.lines import count_lines, decoded
+from lakemark.sources.files.numbers import CERTAIN_POINT
 
-# Arrow's and DuckDB's readers pass numbers through a float.
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=str)
+_FRACTION = pa.decimal128(38, 12)
+_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_(), Decimal: _FRACTION}
+_SAMPLE_BYTES = 2**16
 
 
-def json_blocks(chunks: Iterator[bytes]) -> Iterator[Block]:
+def json_blocks(chunks: Iterator[bytes], layout: Layout) -> Iterator[Block]:
     first = 1
     for chunk in chain(chunks, [b""]):
-        lines = decoded(chunk, first).replace("\r\n", "\n").replace("\r", "\n").split("\n")
-        records = {number: _record(line, number) for number, line in enumerate(lines, first) if line.strip()}
-        names = dict.fromkeys(chain.from_iterable(records.values()))
-        check_width(len(names))
-        columns = ((name, [record.get(name) for record in records.values()]) for name in names)
-        yield replace(block_of_cells(columns, pa.array(records.keys(), pa.int64())), point=True, sparse=True)
-        first += count_lines(chunk)
+        count = count_lines(chunk)
+        block = _regular(chunk, first, count, layout) or _irregular(chunk, first)
+        yield replace(block, point=True, sparse=True)
+        first += count
+
+
+def _regular(chunk: bytes, first: int, count: int, layout: Layout) -> Block | None:
+    """A large chunk of flat records like its first ones. Unguided, Arrow reads numbers as floats."""
+    if len(chunk) <= 4 * _SAMPLE_BYTES:
+        return None
+    kinds: dict[str, type] = {}
+    for record in _records(chunk[: chunk.rfind(b"\n", 0, _SAMPLE_BYTES) + 1], first).values():
+        for name, cell in record.items():
+            if name not in kinds or (cell is not None and kinds[name] is not Decimal):
+                kinds[name] = type(cell)
+    check_width(len(kinds))
+    schema = pa.schema({name: _TYPES.get(kind, pa.string()) for name, kind in kinds.items()})
+    fractions = frozenset(name for name, kind in kinds.items() if kind is Decimal)
+    # A decimal forgets how it was written, which matters in a text column.
+    if layout.texts.intersection(map(loose, fractions)):
+        return None
+    try:
+        table = arrow_json.read_json(
+            pa.BufferReader(chunk),
+            arrow_json.ReadOptions(use_threads=False, block_size=len(chunk) + 1),
+            arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+        )
+        table.validate(full=True)
+    except pa.ArrowInvalid:
+        return None
+    if len(table) != count:
+        return None
+    columns = {name: table[name].combine_chunks().cast(pa.string()) for name in kinds}
+    for name in fractions:
+        short = pc.ascii_rtrim(pc.ascii_rtrim(columns[name], "0"), ".")
+        short = pc.if_else(pc.equal(short, f"0E-{_FRACTION.scale}"), "0", short)
+        if pc.match_substring(short, "E").true_count:
+            return None
+        columns[name] = pc.replace_substring(short, ".", CERTAIN_POINT)
+    coded = frozenset(name for name, kind in kinds.items() if kind is str)
+    return Block(columns, numbered(first, count), coded=coded, numeric=fractions)
+
+
+def _irregular(chunk: bytes, first: int) -> Block:
+    records = _records(chunk, first)
+    names = dict.fromkeys(chain.from_iterable(records.values()))
+    check_width(len(names))
+    columns = ((name, [record.get(name) for record in records.values()]) for name in names)
+    return block_of_cells(columns, pa.array(records.keys(), pa.int64()))
+
+
+def _records(chunk: bytes, first: int) -> dict[int, dict[str, Any]]:
+    lines = decoded(chunk, first).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    return {number: _record(line, number) for number, line in enumerate(lines, first) if line.strip()}
 
 
 def _record(line: str, number: int) -> dict[str, Any]:

@@ -6,19 +6,9 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lakemark.columns.types import storable_type
 from lakemark.sources.files.formats.blocks import BLOCK_BYTES, Block, json_text, numbered
 from lakemark.sources.files.formats.grid import column_names
-
-_WIDER = {
-    pa.uint8(): pa.int16(),
-    pa.uint16(): pa.int32(),
-    pa.uint32(): pa.int64(),
-    pa.uint64(): pa.decimal128(20, 0),
-    pa.float16(): pa.float32(),
-    pa.date64(): pa.date32(),
-    pa.large_binary(): pa.binary(),
-    pa.binary_view(): pa.binary(),
-}
 
 
 def parquet_blocks(file: pa.NativeFile) -> Iterator[Block]:
@@ -51,19 +41,8 @@ def _storable(values: pa.Array) -> pa.Array:
         return pa.array(
             [None if v is None else f"{v} {kind.unit}" for v in values.cast("int64").to_pylist()], pa.string()
         )
-    if types.is_timestamp(kind):
-        try:
-            return values.cast(pa.timestamp("us", kind.tz and "UTC"))
-        except pa.ArrowInvalid:
-            return values.cast(pa.string())
-    if types.is_decimal(kind) and kind.precision <= 38:
-        return values.cast(pa.decimal128(kind.precision, kind.scale))
-    if kind in _WIDER or types.is_fixed_size_binary(kind):
-        return values.cast(_WIDER.get(kind, pa.binary()))
-    if (
-        types.is_signed_integer(kind)
-        or types.is_floating(kind)
-        or kind in (pa.bool_(), pa.date32(), pa.binary())
-    ):
-        return values
-    return values.cast(pa.string())
+    try:
+        return values.cast(storable_type(kind))
+    except pa.ArrowInvalid:
+        # Nanoseconds, which Delta would cut off.
+        return values.cast(pa.string())

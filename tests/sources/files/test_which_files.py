@@ -1,0 +1,128 @@
+import time
+
+import pytest
+
+from lakemark.lake.local_storage import LocalStorage
+from lakemark.sources.files import reading
+
+
+def test_files_load_oldest_first_then_by_name(drop):
+    drop.put("a.csv", "id,v\n1,newest\n", modified=300)
+    drop.put("c.csv", "id,v\n1,c\n2,c\n", modified=200)
+    drop.put("b.csv", "id,v\n1,b\n2,b\n3,first\n3,last\n", modified=200)
+    drop.define(object="*.csv", key=["id"]).run()
+    assert drop.values("v") == ["newest", "c", "last"]
+
+
+def test_late_tied_and_rewritten_files_load_once(drop):
+    drop.put("b.csv", "id,v\n1,old\n", modified=200).define(object="*.csv").run()
+    drop.put("a.csv", "id,v\n2,a\n", modified=100).put("c.csv", "id,v\n3,c\n", modified=200)
+    drop.put("b.csv", "id,v\n1,new\n", modified=200)
+    assert drop.run().read == 3
+    assert drop.run().read == 0
+    assert drop.rows("id", "v", "_file") == [(1, "new", "b.csv"), (2, "a", "a.csv"), (3, "c", "c.csv")]
+
+
+def test_a_touched_file_is_not_summed_again_and_earlier_content_is(drop):
+    drop.load("a.csv", "id,n\n1,5\n", key=["id"], measures={"n": "sum"})
+    assert drop.put("a.csv", "id,n\n1,5\n").run().read == 0
+    drop.put("a.csv", "id,n\n1,7\n").run()
+    drop.put("a.csv", "id,n\n1,5\n").run()
+    assert drop.values("n") == [17]
+
+
+def test_an_idle_run_opens_no_file(drop, monkeypatch):
+    drop.load("a.csv", "id\n1\n")
+    drop.put("a.csv", "id\n1\n").run()
+    opened, original = [], LocalStorage.open
+    monkeypatch.setattr(LocalStorage, "open", lambda self, path: opened.append(path) or original(self, path))
+    assert drop.run().read == 0
+    assert "a.csv" not in opened
+
+
+def test_pointing_the_sync_at_another_file_keeps_the_rows(drop):
+    drop.load("plan.csv", "id,v\n1,a\n2,b\n", key=["id"])
+    drop.load("update.csv", "id,v\n2,B\n3,c\n", key=["id"])
+    assert drop.define(object="plan.csv", key=["id"]).run().read == 0
+    assert drop.values("v") == ["a", "B", "c"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("*", ["A.CSV", "plan [1].csv"]),
+        ("?.csv", ["A.CSV"]),
+        ("plan [1].csv", ["plan [1].csv"]),
+        ("./2024/*.csv", ["2024/b.csv"]),
+        ("**/[bc].csv", ["2024/01/c.csv", "2024/b.csv"]),
+    ],
+)
+def test_patterns_pass_over_locks_and_unfinished_files(drop, pattern, expected):
+    for name in ("A.CSV", "plan [1].csv", "2024/b.csv", "2024/01/c.csv"):
+        drop.put(name, "id\n1\n")
+    for name in ("~$a.xlsx", ".~lock.a.csv#", "b.csv.part", "_SUCCESS", "2024/.b.csv", ".trash/b.csv"):
+        drop.put(name, b"\xff")
+    drop.define(object=pattern).run()
+    assert [name for (name,) in drop.rows("_file")] == expected
+
+
+def test_a_pattern_that_never_matched_fails_and_a_cleared_folder_does_not(drop):
+    error = drop.put("plan.csv", "id\n1\n").define(object="plam*.csv").fail()
+    assert "plam*.csv" in error
+    assert "Did you mean `plan.csv`" in error
+    drop.define(object="plan*.csv").run()
+    (drop.incoming / "plan.csv").unlink()
+    assert drop.run().read == 0
+    assert drop.values("id") == [1]
+
+
+def test_a_young_file_waits(drop):
+    drop.put("old.csv", "id\n1\n").put("young.csv", 'id\n"2', modified=time.time())
+    drop.define(object="*.csv", format={"min_age": "5m"}).run()
+    assert drop.values("id") == [1]
+    drop.put("young.csv", "id\n2\n").run()
+    assert drop.values("id") == [1, 2]
+
+
+@pytest.mark.parametrize("sync", [{"mode": "snapshot"}, {"key": ["id"], "deletes": "always"}])
+def test_a_waiting_file_keeps_its_rows_in_a_full_read(drop, sync):
+    drop.put("a.csv", "id\n1\n2\n3\n").put("b.csv", "id\n4\n")
+    drop.define(object="*.csv", format={"min_age": "5m"}, **sync).run()
+    drop.put("b.csv", "id\n4\n", modified=time.time()).run()
+    assert drop.values("id") == [1, 2, 3, 4]
+
+
+def test_a_snapshot_is_all_the_files_there_are(drop):
+    drop.put("a.csv", "id\n1\n").put("b.csv", "id\n2\n").define(object="*.csv", mode="snapshot").run()
+    (drop.incoming / "a.csv").unlink()
+    drop.put("c.csv", "id\n3\n").run()
+    assert drop.values("id") == [2, 3]
+
+
+def test_a_file_that_changes_while_it_is_read_loads_nothing(drop, monkeypatch):
+    drop.load("a.csv", "id\n1\n")
+    original = reading.rows_where
+
+    def write_meanwhile(batch, where):
+        drop.put("a.csv", "id\n1\n2\n3\n")
+        return original(batch, where)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(reading, "rows_where", write_meanwhile)
+        assert "a.csv changed while it was read" in drop.put("a.csv", "id\n1\n2\n").fail()
+    assert drop.values("id") == [1]
+    drop.run()
+    assert drop.values("id") == [1, 2, 3]
+
+
+def test_a_filter_compares_typed_values_and_keeps_line_numbers(drop):
+    content = "id;amount;day\n1;9,50;31.12.2023\n2;1.000,00;31.12.2023\n3;20,00;02.01.2024\n"
+    drop.load("a.csv", content, filter="amount>10;day<2024-01-01")
+    assert drop.values("id") == [2]
+    assert "line 5" in drop.put("a.csv", content + "4;n/a;01.01.2023\n").fail()
+
+
+def test_discovery_lists_files_and_their_columns(drop):
+    project = drop.put("Plan.csv", "id,v\n1,a\n").put("x.csv", "id\n1\n").define(object="x.csv").project
+    assert [found.name for found in project.discover("erp", "pl")] == ["Plan.csv"]
+    assert [column.name for column in project.describe("erp", "Plan.csv").columns] == ["id", "v"]

@@ -1,0 +1,66 @@
+import io
+from datetime import date, datetime
+from decimal import Decimal
+
+import openpyxl
+import pytest
+
+from lakemark.sources.files.formats import excel
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+def test_cells_and_typed_in_text_share_a_column(drop):
+    header = [None, "id", "centre", "amount", "day", "at"]
+    rows = [
+        [],
+        [None, "Plan 2024"],
+        header,
+        [None, 1, "00815", 1.234, date(2024, 12, 31), datetime(2024, 1, 1, 8, 30)],
+        [],
+        header,
+        [None, 2, 4711, "1.234,50-", "02.01.2024", datetime(2024, 1, 2)],
+        [None, 3, 1.5, 0.1 + 0.2, None, None],
+    ]
+    drop.load("a.xlsx", workbook(Notes=[["Read me"]], Plan=rows))
+    assert drop.rows("id", "centre", "amount", "day", "at") == [
+        (1, "00815", Decimal("1.234"), date(2024, 12, 31), datetime(2024, 1, 1, 8, 30)),
+        (2, "4711", Decimal("-1234.5"), date(2024, 1, 2), datetime(2024, 1, 2)),
+        (3, "1.5", Decimal("0.3"), None, None),
+    ]
+
+
+def test_an_error_cell_is_reported_with_its_row(drop):
+    error = drop.refuse("a.xlsx", workbook(S=[[], ["id", "amount"], [1, 1.5], [], [2, "#DIV/0!"]]))
+    assert all(part in error for part in ("a.xlsx", "line 5", "#DIV/0!"))
+
+
+@pytest.mark.parametrize("sheet", ["feb", 2])
+def test_the_same_table_on_two_sheets_needs_a_choice(drop, sheet):
+    content = workbook(Jan=[["id", "v"], [1, "a"]], Feb=[["id", "v"], [2, "b"]])
+    assert "format.sheet" in drop.refuse("a.xlsx", content)
+    assert "Did you mean `Feb`" in drop.refuse("a.xlsx", content, format={"sheet": "Febr"})
+    assert drop.load("a.xlsx", content, format={"sheet": sheet}).values("id") == [2]
+
+
+def test_the_sheet_with_the_key_is_read_and_other_tables_are_named(drop):
+    content = workbook(Rates=[["currency", "rate"], ["USD", 1.1]], Plan=[["id", "v"], [1, "a"]])
+    [warning] = drop.put("a.xlsx", content).define(object="a.xlsx", key=["id"]).run().warnings
+    assert "Rates" in warning
+    assert drop.values("v") == ["a"]
+
+
+def test_cut_off_and_oversized_workbooks_are_refused(drop, monkeypatch):
+    content = workbook(S=[["id"], [1]])
+    assert "not a whole workbook" in drop.refuse("a.xlsx", content[:-100])
+    monkeypatch.setattr(excel, "MAX_UNPACKED_BYTES", 1000)
+    assert "unpacks to more than" in drop.refuse("a.xlsx", content)
