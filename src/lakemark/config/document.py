@@ -31,7 +31,7 @@ class Document:
     def __init__(self, text: str, name: str) -> None:
         self.name = name
         self.lines: dict[Place, int] = {}
-        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._anchors: dict[str, Any] = {}
         self._count = 0
         text = _WRITTEN_VARIABLE.sub(rf"${_OPEN}\1{_CLOSE}", text.removeprefix("\ufeff"))
         self._events: Iterator[Any] = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
@@ -53,20 +53,15 @@ class Document:
 
     def _read(self, event: Any, place: Place) -> Any:
         self.lines.setdefault(place, _line(event))
-        if len(place) > MAX_NESTING:
-            self._fail(_line(event), f"Values nest deeper than {MAX_NESTING} levels.", "Check the brackets.")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 self._fail(
                     _line(event), "This alias has no anchor before it.", "Quote a value that begins with `*`."
                 )
-            value, size = self._anchors[event.anchor]
-            self._grow(event, size)
-            return value
+            return self._copy(event, self._anchors[event.anchor], len(place))
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             self._fail(_line(event), "YAML tags are not supported.", "Quote a value that begins with `!`.")
-        before = self._count
-        self._grow(event, 1)
+        self._count_value(event, len(place))
         if isinstance(event, yaml.ScalarEvent):
             value = self._scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -74,8 +69,15 @@ class Document:
         else:
             value = self._mapping(place)
         if event.anchor:
-            self._anchors[event.anchor] = value, self._count - before
+            self._anchors[event.anchor] = value
         return value
+
+    def _copy(self, alias: Any, value: Any, depth: int) -> Any:
+        """Writing an alias out holds it to the same limits as any other value."""
+        self._count_value(alias, depth)
+        if isinstance(value, dict):
+            return {key: self._copy(alias, item, depth + 1) for key, item in value.items()}
+        return [self._copy(alias, item, depth + 1) for item in value] if isinstance(value, list) else value
 
     def _members(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
@@ -138,8 +140,10 @@ class Document:
 
         return _VARIABLE.sub(substitute, event.value)
 
-    def _grow(self, event: Any, values: int) -> None:
-        self._count += values
+    def _count_value(self, event: Any, depth: int) -> None:
+        if depth > MAX_NESTING:
+            self._fail(_line(event), f"Values nest deeper than {MAX_NESTING} levels.", "Check the brackets.")
+        self._count += 1
         if self._count > MAX_VALUES:
             problem = f"With its aliases written out, the file has more than {MAX_VALUES:,} values."
             self._fail(_line(event), problem, "Use `defaults`, or split the project.")

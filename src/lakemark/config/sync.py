@@ -170,8 +170,8 @@ class SyncConfig(Settings):
     key: Names | None = Field(default=None, description="The key columns. Default: the source's primary key.")
     mode: Mode | None = Field(
         default=None,
-        description="Default: `merge` with a key; else `append` for files, lake tables and incremental "
-        "syncs; else `snapshot`.",
+        description="How rows reach the table. Default: `merge` with a key; else `append` for files, lake "
+        "tables and incremental syncs; else `snapshot`.",
     )
     incremental: Incremental | None = Field(
         default=None, description="How changes are found. Default: every run reads everything."
@@ -229,7 +229,7 @@ class SyncConfig(Settings):
     stamp: Annotated[bool | tuple[str, str], BeforeValidator(_stamp)] = Field(
         default=False, description="Add `_synced_at` and `_row_number`, or the same under two other names."
     )
-    page_size: Positive | None = Field(default=None, description="Rows per fetch. Default for SAP: 50,000.")
+    page_size: Positive | None = Field(default=None, description="Rows per fetch. Default: 50,000 for SAP.")
     retry: Retry = Field(default_factory=Retry, description="Retries after a shortage or a passing fault.")
     resource_check: Literal["every_page", "first_page", "never"] = Field(
         default="every_page", description="When the source's load is checked."
@@ -238,7 +238,7 @@ class SyncConfig(Settings):
         default=None, description="Stop near this many rows. The next run goes on."
     )
     max_file_size: FileSize | None = Field(default=None, description="The largest file to write.")
-    format: FileFormat = Field(default_factory=FileFormat, description="How files are written.")
+    format: FileFormat = Field(default_factory=FileFormat, description="How the source's files are read.")
     schedule: str | None = Field(
         default=None, description="When `serve` runs the sync: cron text or a duration."
     )

@@ -79,7 +79,7 @@ def _parse(text: str, kind: pa.DataType) -> Value:
     if pa.types.is_integer(kind):
         if denominator == 1 and -(2 ** (kind.bit_width - 1)) <= numerator < 2 ** (kind.bit_width - 1):
             return numerator
-    elif 10**kind.scale % denominator == 0 and abs(number) < 10 ** (kind.precision - kind.scale):
+    elif 10**kind.scale % denominator == 0 and number.copy_abs() < 10 ** (kind.precision - kind.scale):
         return Decimal(f"{number:f}")
     raise ValueError("out of range")
 

@@ -1,0 +1,3 @@
+from lakemark.cli import main
+
+main()

@@ -1,0 +1,5 @@
+"""The `lakemark` command: a thin face on the Python API."""
+
+from lakemark.cli.process import main
+
+__all__ = ["main"]

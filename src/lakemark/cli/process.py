@@ -1,0 +1,93 @@
+"""The life of the process: a quick start, an exit status for every way to end, and no traceback."""
+
+import gc
+import io
+import os
+import signal
+import sys
+import threading
+from typing import NoReturn
+
+from lakemark.errors import LakemarkError
+from lakemark.redaction import redact
+
+#: A run may be killed at any point, so a stop waits no longer than this for reads to wind down.
+_GRACE_SECONDS = 3
+_STOPPED = "Stopped. What was committed stays, and the next run goes on from there."
+
+
+class _StopSignals:
+    def __init__(self) -> None:
+        self.status = 0
+        signal.signal(signal.SIGINT, self._stop)
+        signal.signal(signal.SIGTERM, self._stop)
+
+    def _stop(self, number: int, _: object) -> None:
+        if self.status:
+            self.leave()
+        self.status = 128 + number
+        deadline = threading.Timer(_GRACE_SECONDS, self.leave)
+        deadline.daemon = True
+        deadline.start()
+        raise KeyboardInterrupt
+
+    def leave(self) -> NoReturn:
+        try:
+            show_cursor = "\x1b[?25h\r" if os.isatty(2) else ""
+            os.write(2, f"{show_cursor}{_STOPPED}\n".encode())
+        finally:
+            os._exit(self.status)
+
+
+def main() -> NoReturn:
+    signals = _StopSignals()
+    # Imports make many objects and no garbage; rows live in Arrow buffers, which the collector does not see.
+    gc.set_threshold(100_000)
+    # NumPy would start a thread for each core, for linear algebra that Lakemark never does.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        from lakemark.cli.app import app
+
+        app(prog_name="lakemark")
+    except BaseException as ending:
+        if signals.status:
+            signals.leave()
+        status = _report(ending)
+    if not _flushed():
+        os._exit(status or 1)
+    # Spares the interpreter a last walk through every module's objects.
+    gc.freeze()
+    sys.exit(status)
+
+
+def _report(ending: BaseException) -> int:
+    if isinstance(ending, SystemExit):
+        return int(ending.code or 0)
+    if os.environ.get("LAKEMARK_TRACEBACK"):
+        import traceback
+
+        sys.stderr.write(redact("".join(traceback.format_exception(ending))))
+    from lakemark.cli.output import complain
+
+    if isinstance(ending, LakemarkError):
+        complain(str(ending))
+        return ending.exit_status
+    if isinstance(ending, OSError):
+        complain(f"{ending.strerror or ending}{f': {ending.filename}' if ending.filename else ''}.")
+    else:
+        complain(
+            f"Lakemark met an unexpected {type(ending).__name__}: {ending}\n"
+            "Run it again with LAKEMARK_TRACEBACK=1, and report what it prints."
+        )
+    return 1
+
+
+def _flushed() -> bool:
+    """False if the reader has gone or the disk is full, which Python would report at length on exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        return False
+    return True
