@@ -1,0 +1,1 @@
+"""SAP systems, read through their standard interfaces. Nothing is installed in them."""

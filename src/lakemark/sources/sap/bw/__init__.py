@@ -1,0 +1,1 @@
+"""Business Warehouse: InfoProviders and BEx queries."""

@@ -1,0 +1,1 @@
+"""Calling function modules, over SOAP or a native RFC client."""

@@ -1,0 +1,1 @@
+"""Tables and views, through RFC_READ_TABLE."""

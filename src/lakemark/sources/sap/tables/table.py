@@ -1,0 +1,203 @@
+"""One table or view: a predicate in, typed pages out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakemark.errors import SourceError
+from lakemark.names import match_name
+from lakemark.selection.arrow import rows_where
+from lakemark.selection.relations import Column
+from lakemark.selection.tree import EVERYTHING, And, Compare, In, Predicate, Value, all_of, columns_in
+from lakemark.sources.sap.currencies import Decimals, on_stored_amounts, true_amounts
+from lakemark.sources.sap.dictionary import STORED_DECIMALS, Field, Form, NotInDictionary, fields_of
+from lakemark.sources.sap.rfc.connection import Raised
+from lakemark.sources.sap.system import System
+from lakemark.sources.sap.tables.open_sql import Compiler, Condition
+from lakemark.sources.sap.tables.paging import Pager
+from lakemark.sources.sap.tables.read_table import ReadTable
+from lakemark.sources.sap.values import decode
+
+PAGE_SIZE = 50_000
+MAX_KEYS = 500
+#: By default a page of very wide rows is shorter, so that it holds about this many characters.
+_PAGE_CHARACTERS = 32_000_000
+
+
+class Tables:
+    """The tables of a system, each looked up in the dictionary once."""
+
+    def __init__(
+        self, system: System, page_size: int | None = None, before_page: Callable[[], object] = tuple
+    ) -> None:
+        self.system, self.page_size, self.before_page = system, page_size, before_page
+        self._known: dict[str, Table | None] = {}
+
+    def __getitem__(self, name: str) -> "Table":
+        name = name.strip().upper()
+        table = self._known.get(name) or Table(self, name, fields_of(self.system, name))
+        self._known[name] = table
+        return table
+
+    def get(self, name: str) -> "Table | None":
+        """For tables that only some releases have."""
+        if name not in self._known:
+            try:
+                return self[name]
+            except NotInDictionary:
+                self._known[name] = None
+        return self._known[name]
+
+    @cached_property
+    def currency_decimals(self) -> Decimals:
+        try:
+            rows = tcurx.look_up("CURRKEY CURRDEC") if (tcurx := self.get("TCURX")) else []
+        except Raised as error:
+            raise SourceError(
+                f"Amounts need the currency decimals in TCURX. {error.problem}", error.advice
+            ) from None
+        return {name: int(count) for name, count in rows if int(count) != STORED_DECIMALS}
+
+
+class Table:
+    def __init__(self, tables: Tables, name: str, fields: Sequence[Field]) -> None:
+        self._tables, self.name = tables, name
+        self.fields = {field.name: field for field in fields}
+        self._read = ReadTable(tables.system, name)
+        # T000 lists the clients, and is the one table whose leading client field is an ordinary key.
+        first = fields[0]
+        self._client_field = first if first.datatype == "CLNT" and first.is_key and name != "T000" else None
+        #: The key by which pages are cut.
+        self.key = tuple(field for field in fields if field.is_key and field is not self._client_field)
+        self.warnings: set[str] = set()
+
+    def column(self, name: str) -> Column:
+        return self.fields[match_name(name, self.fields, f"field in {self.name}")].column
+
+    def pages(
+        self, names: Sequence[str], where: Predicate = EVERYTHING, limit: int | None = None
+    ) -> Iterator[pa.Table]:
+        """Rows in rising key order. `limit` only keeps the pages small."""
+        condition, rest = self.split(where)
+        wanted = [
+            self.fields[name] for name in dict.fromkeys([*names, *(each.name for each in columns_in(rest))])
+        ]
+        needed = list(
+            dict.fromkeys([*wanted, *(each for field in wanted for each in self._currency_fields(field))])
+        )
+        pager = self.pager(needed)
+        if limit is not None and rest == EVERYTHING and self._read.sorts:
+            pager = replace(pager, size=min(pager.size, max(limit + 1, 100)))
+        for texts in pager.pages(needed, condition):
+            if len(texts):
+                yield rows_where(self._typed(texts, wanted), rest).select(names)
+
+    def look_up(
+        self, names: str, *where: Predicate, limit: int | None = None, **equal: Value
+    ) -> list[tuple[Any, ...]]:
+        """The fields in `names` of a few catalogue rows. With `limit`, any that many of them."""
+        fields = [self.fields[self.column(name).name] for name in names.split()]
+        tests = (Compare(self.column(name), "=", value) for name, value in equal.items())
+        condition, _ = self.split(all_of(*where, *tests))
+        if limit is None:
+            pages = list(Pager(self._read, self.key, PAGE_SIZE, tuple).pages(fields, condition))
+        else:
+            pages = [self._read(fields, condition, limit)]
+        columns = (
+            [decode(page[field.name].combine_chunks(), field).to_pylist() for field in fields]
+            for page in pages
+        )
+        return [row for page in columns for row in zip(*page, strict=True)]
+
+    def among(self, names: Sequence[str], rows: Sequence[tuple[Value, ...]]) -> Iterator[In]:
+        """Predicates that together select the rows, each short enough for one call."""
+        columns = tuple(map(self.column, names))
+        return (In(columns, tuple(rows[at : at + MAX_KEYS])) for at in range(0, len(rows), MAX_KEYS))
+
+    def pager(self, fields: Sequence[Field]) -> Pager:
+        width = sum(field.length or 1000 for field in fields)
+        size = self._tables.page_size or min(PAGE_SIZE, _PAGE_CHARACTERS // max(width, 1))
+        return Pager(self._read, self.key, max(size, 2), self._tables.before_page)
+
+    def split(self, where: Predicate) -> tuple[Condition, Predicate]:
+        """What SAP can select, and what is left to select here."""
+        pushed: list[Predicate] = []
+        rest: list[Predicate] = []
+        for term in where.terms if isinstance(where, And) else (where,):
+            can_push = all(self._can_select_by(self.fields[column.name]) for column in columns_in(term))
+            (pushed if can_push else rest).append(term)
+        predicate = all_of(*pushed)
+        used = {self.fields[column.name] for column in columns_in(predicate)}
+        if any(field.currency for field in used):
+            predicate = on_stored_amounts(predicate, self.fields, self._tables.currency_decimals)
+        client = (field.name, self._client) if (field := self._client_field) and field in used else None
+        return Compiler(self.fields, client).condition(predicate), all_of(*rest)
+
+    def _can_select_by(self, field: Field) -> bool:
+        if field.currency and field.currency[0] != self.name:
+            return not self._tables.currency_decimals
+        return not field.is_long
+
+    @cached_property
+    def _client(self) -> str:
+        assert self._client_field
+        if self._tables.system.client:
+            return self._tables.system.client
+        return next((client for (client,) in self.look_up(self._client_field.name, limit=1)), "000")
+
+    def _typed(self, texts: pa.Table, fields: Sequence[Field]) -> pa.Table:
+        columns = {}
+        currencies: dict[tuple[str, str], pa.Array] = {}
+        for field in fields:
+            values = decode(texts[field.name].combine_chunks(), field)
+            if field.currency:
+                if field.currency not in currencies:
+                    currencies[field.currency] = self._currencies(texts, field)
+                values = true_amounts(
+                    values, currencies[field.currency], field, self._tables.currency_decimals
+                )
+            columns[field.name] = values
+        return pa.table(columns)
+
+    def _currency_fields(self, amount: Field) -> tuple[Field, ...]:
+        """The fields of this table that lead to the amount's currency: itself, or the key of its table."""
+        if not amount.currency or not self._tables.currency_decimals:
+            return ()
+        table, name = amount.currency
+        if table == self.name:
+            return (self.fields[name],)
+        other = self._tables.get(table)
+        key = [self.fields.get(field.name) for field in other.key] if other else []
+        if key and all(field and field.form is Form.TEXT for field in key):
+            return tuple(filter(None, key))
+        self.warnings.add(
+            f"Amounts of {self.name} whose currency is {table}-{name} are as SAP stores them, with two "
+            f"decimals in every currency: no key leads from {self.name} to {table}."
+        )
+        return ()
+
+    def _currencies(self, texts: pa.Table, amount: Field) -> pa.Array:
+        names = [field.name for field in self._currency_fields(amount)]
+        if not names or not amount.currency:
+            return pa.repeat("", len(texts))
+        if amount.currency[0] == self.name:
+            return texts[names[0]].combine_chunks()
+        other = self._tables[amount.currency[0]]
+        keys = pc.binary_join_element_wise(*(texts[name] for name in names), "\0").combine_chunks()
+        distinct = keys.unique()
+        wanted = [tuple(key.split("\0")) for key in distinct.to_pylist()]
+        found = {
+            row[:-1]: row[-1]
+            for batch in other.among(names, wanted)
+            for row in other.look_up(" ".join([*names, amount.currency[1]]), batch)
+        }
+        if len(found) < len(wanted):
+            self.warnings.add(
+                f"Some rows of {self.name} have no row in {other.name}, which holds their currency. "
+                "Their amounts are as SAP stores them, with two decimals."
+            )
+        return pa.array([found.get(key, "") for key in wanted], pa.string()).take(pc.index_in(keys, distinct))
