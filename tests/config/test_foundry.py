@@ -76,6 +76,7 @@ def sync(keys):
             "incrementalType: CDPOS\nincremental: {object_class: MATERIAL}",
             "incremental: {type: change_documents, via: cdpos, object_class: MATERIAL}",
         ),
+        ("incrementalType: CDHDR", "incremental: {type: change_documents}"),
         ("transactionType: SNAPSHOT\nincrementalField: A", "mode: snapshot"),
         (
             "transactionType: SNAPSHOT\nincrementalField: A\nresetIncrementalState: true",

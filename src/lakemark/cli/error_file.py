@@ -5,12 +5,13 @@ loading. An empty cell is NULL, so empty text is the apostrophe alone.
 """
 
 import codecs
+import csv
+import io
 import re
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
 
 from lakemark.cli.rows import looks_like_formula, with_apostrophe, write_csv
 from lakemark.errors import ConfigError
@@ -31,32 +32,35 @@ def export(stack: pa.Table, path: Path) -> None:
 
 
 def load(path: Path, columns: list[str]) -> pa.Table:
-    advice = "Nothing was changed. Keep the exported header, and save the file as CSV UTF-8."
     try:
-        data = path.read_bytes()
-        # A spreadsheet saves with the separator of its locale.
-        if not (first := re.match(r'"?_\w+"?([,;\t])', data.decode("utf-8-sig"))):
-            raise ConfigError(f"{path} does not begin with the header of an error stack.", advice)
-        written = [*columns, *_guarded(pa.array(columns)).to_pylist()]
-        rows = csv.read_csv(
-            pa.BufferReader(data.rstrip(b"\r\n") + b"\n"),
-            parse_options=csv.ParseOptions(delimiter=first[1], newlines_in_values=True),
-            convert_options=csv.ConvertOptions(
-                column_types=dict.fromkeys(written, pa.string()), null_values=[""], strings_can_be_null=True
-            ),
-        )
-    except (OSError, UnicodeDecodeError, pa.ArrowInvalid) as error:
-        raise ConfigError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.", advice) from None
-    names = [name.removeprefix("'") for name in rows.column_names]
-    if sorted(names) != sorted(columns):
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            rows = _rows(file.read(), columns)
+    except (OSError, ValueError, csv.Error) as error:
         raise ConfigError(
-            f"The columns of {path} are not those of the error stack: {', '.join(columns)}.", advice
-        )
-    rows = pa.table([pc.replace_substring_regex(c, r"(?s)^'(.*)", r"\1") for c in rows.columns], names)
-    filled = pa.repeat(False, len(rows))
-    for column in rows.columns:
-        filled = pc.or_(filled, column.is_valid())
-    return rows.filter(filled).select(columns)
+            f"Cannot load {path}: {getattr(error, 'strerror', error)}.",
+            "Nothing was changed. Keep the exported header, and save the file as CSV UTF-8.",
+        ) from None
+    return pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(columns, pa.string())))
+
+
+def _rows(text: str, columns: list[str]) -> list[dict[str, str | None]]:
+    # Unlike Arrow's reader, this one notices a quote that is never closed.
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))
+    # A spreadsheet saves with the separator of its locale.
+    separator = re.search(r"[,;\t]", text)
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator[0] if separator else ",", strict=True
+    )
+    names = [name.removeprefix("'") for name in next(reader, [])]
+    if sorted(names) != sorted(columns):
+        raise ValueError(f"its header is not that of the error stack ({', '.join(columns)})")
+    rows = []
+    for cells in filter(any, reader):
+        if len(cells) != len(names):
+            raise ValueError(f"line {reader.line_num} has {len(cells)} fields, not {len(names)}")
+        values = [cell.removeprefix("'") if cell else None for cell in cells]
+        rows.append(dict(zip(names, values, strict=True)))
+    return rows
 
 
 def _guarded(texts: pa.Array) -> pa.Array:

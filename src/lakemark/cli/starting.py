@@ -136,10 +136,12 @@ def discover(
 
 
 def _print_description(name: str, description: "Description", json: bool) -> None:
+    from lakemark.columns.types import type_name
+
     columns = [
         {
             "name": column.name,
-            "type": str(column.type),
+            "type": type_name(column.type),
             "source_type": column.native_type,
             "key": column.name in description.key,
             "nullable": column.nullable,

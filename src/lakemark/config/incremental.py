@@ -16,7 +16,7 @@ KEYS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "concat": (("fields",), ("overlap", "start")),
     "expression": (("sql",), ("overlap", "start")),
     "twin": (("table", "mapping", "fields"), ("combine", "filter", "overlap", "start")),
-    "change_documents": (("object_class",), ("via", "overlap", "start")),
+    "change_documents": ((), ("object_class", "via", "overlap", "start")),
     "request": ((), ()),
     "delta": ((), ()),
     "window": ((), ("fields", "snapshots", "overlap", "start")),
@@ -50,7 +50,8 @@ class Incremental(Settings):
     )
     filter: str | None = Field(default=None, description="A filter on the twin's rows.")
     object_class: str | None = Field(
-        default=None, description="The change document object, such as VERKBELEG."
+        default=None,
+        description="The change document object, such as VERKBELEG. Default: any that names the table.",
     )
     via: Literal["cdhdr", "cdpos"] = Field(default="cdhdr", description="`cdpos` reads CDPOS without CDHDR.")
     snapshots: bool = Field(default=True, description="Whether the windows are kept from run to run.")

@@ -108,10 +108,12 @@ class Retry(Settings):
 class FileFormat(Settings):
     """What is not set is found from the file."""
 
-    separator: str | None = Field(default=None, description="The sign between fields.")
+    separator: str | None = Field(default=None, description="The sign between fields, or `tab`.")
     decimal: str | None = Field(default=None, description="The decimal sign.")
     thousands: str | None = Field(default=None, description="The sign between groups of digits.")
-    date_format: str | None = Field(default=None, description="How dates are written.")
+    date_format: str | None = Field(
+        default=None, description="How dates are written: `DD/MM/YYYY` or `%d/%m/%Y`."
+    )
     encoding: str | None = Field(default=None, description="The text encoding, such as cp1252.")
     skip_rows: Count | None = Field(default=None, description="Rows above the header.")
     sheet: Annotated[str | int, BeforeValidator(natural)] | None = Field(
