@@ -85,7 +85,25 @@ def postgres(postgres_url, tmp_path, sessions):
     return Database(postgres_url, tmp_path, sessions)
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture
+def mariadb(mariadb_url, tmp_path, sessions):
+    return Database(mariadb_url, tmp_path, sessions)
+
+
+@pytest.fixture
+def generic(postgres_url, tmp_path, sessions):
+    """PostgreSQL by way of SQLAlchemy."""
+    return Database(postgres_url.replace("postgresql", "postgresql+pg8000"), tmp_path, sessions, postgres_url)
+
+
+@pytest.fixture
+def unknown(mariadb_url, tmp_path, sessions, monkeypatch):
+    """MariaDB, taken for a database of which Lakemark knows nothing."""
+    monkeypatch.setattr("lakemark.sources.sql.source._TUNED", {})
+    return Database(mariadb_url.replace("mysql", "mysql+pymysql"), tmp_path, sessions, mariadb_url)
+
+
+@pytest.fixture(params=["sqlite", "postgres", "mariadb", "generic", "unknown"])
 def database(request):
     return request.getfixturevalue(request.param)
 

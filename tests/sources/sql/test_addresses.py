@@ -49,3 +49,5 @@ def test_identity_is_the_place_and_not_the_logon():
     assert usual == identity("postgres://b:second-secret@host:5432/erp?sslmode=require")
     others = ["postgresql://host/other", "postgresql://other/erp", "postgresql://host:1/erp"]
     assert len({usual, identity("postgresql://host/erp", "u"), *map(identity, others)}) == 5
+    odbc = "mssql+pyodbc:///?odbc_connect=Server%3D{};Database%3Derp;PWD%3D{}".format
+    assert identity(odbc("a", "first-secret")) == identity(odbc("a", "{x;y}")) != identity(odbc("b", "{x;y}"))

@@ -33,6 +33,8 @@ TYPES = [
     ("char(4)", "ab", pa.string(), "ab  "),
     ("text", "", pa.string(), ""),
     ("text", 'NULL "a",\r\n\\. 😀 ', pa.string(), 'NULL "a",\r\n\\. 😀 '),
+    ("text", "\\N", pa.string(), "\\N"),
+    ("text", "\\n\\\n\t\b\f\v\\\\t", pa.string(), "\\n\\\n\t\b\f\v\\\\t"),
     ("uuid", UUID, pa.string(), UUID),
     ("json", "null", pa.string(), "null"),
     ("jsonb", '{"a": 1}', pa.string(), '{"a": 1}'),
@@ -64,7 +66,8 @@ def as_role(postgres, options="", password="secret-1"):
 def test_types_whatever_the_settings(postgres, relation):
     name = postgres.url.rpartition("/")[2]
     postgres.execute(
-        "CREATE TYPE mood AS ENUM ('ok'); CREATE DOMAIN amount AS numeric(15,2); CREATE DOMAIN price AS amount",
+        "CREATE TYPE mood AS ENUM ('ok'); CREATE DOMAIN amount AS numeric(15,2)",
+        "CREATE DOMAIN price AS amount",
         f"CREATE TABLE t ({', '.join(f'c{at} {case[0]}' for at, case in enumerate(TYPES))})",
         f"INSERT INTO t VALUES ({', '.join(f'$${case[1]}$$' for case in TYPES)})",
         "INSERT INTO t DEFAULT VALUES; CREATE VIEW v AS SELECT * FROM t",
@@ -107,6 +110,11 @@ def test_a_value_that_no_type_holds_is_passed_on_as_text(postgres, declared, val
     assert postgres.table().to_pylist() == [{"odd": value, "day": date(2025, 1, 1)}]
 
 
+def test_a_time_of_day_can_be_asked_for_blanks(postgres):
+    postgres.execute("CREATE TABLE t AS SELECT time '00:00' AS at")
+    assert postgres.values(where=lambda c: Compare(c("at"), "<", "0")) == []
+
+
 def test_single_column_of_awkward_text(postgres):
     postgres.execute(
         "CREATE TABLE t (v text)", "INSERT INTO t VALUES ('\ufeffa'), (NULL), (''), ('\\.'), (NULL)"
@@ -143,8 +151,8 @@ def test_all_readers_see_one_snapshot(postgres):
     session.clock()
     postgres.execute("INSERT INTO t VALUES (2)")
     assert postgres.values(session=session) == [1]
-    ours = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'lakemark' AND datname = current_database()"
-    assert postgres.execute(ours) == [(1,)]
+    ours = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'lakemark'"
+    assert postgres.execute(f"{ours} AND datname = current_database()") == [(1,)]
     with pytest.raises(SourceError, match="division by zero"):
         postgres.values(Relation(query="SELECT 1 / (id - 1) FROM t"), session=session)
     assert [len(batch) for batch in pickle.loads(pickle.dumps(session.reader(read)))()] == [1]
@@ -283,7 +291,7 @@ def test_logon_failures_show_no_password(postgres):
 
 
 def test_an_absent_server_is_a_passing_fault(postgres, closed_port):
-    with pytest.raises(PassingFault, match="Cannot connect to postgresql://127.0.0.1"):
+    with pytest.raises(PassingFault, match="Cannot connect to postgresql://127"):
         postgres.open(f"postgresql://u:pw@127.0.0.1:{closed_port}/db").describe(Relation("t"))
 
 

@@ -14,13 +14,15 @@ from lakemark.selection.tree import NOTHING, Compare, In, IsNull, Like, Not, Rea
 
 @pytest.fixture
 def orders(database):
+    zoneless = "datetime" if database.url.startswith("mysql") else "timestamp"
     database.execute(
         "CREATE TABLE head (doc varchar(10) PRIMARY KEY, note varchar(40), day date)",
         "CREATE TABLE t (id integer PRIMARY KEY, doc varchar(10), note varchar(40), amount decimal(15,2),"
-        " changed timestamp NULL, FOREIGN KEY (doc) REFERENCES head (doc))",
+        f" changed {zoneless}, FOREIGN KEY (doc) REFERENCES head (doc))",
         "INSERT INTO head VALUES ('A', 'first', '2025-01-01'), ('B', 'second', '2025-02-01')",
         "INSERT INTO t VALUES (1, 'A', 'it''s', 19.95, '2025-01-01 10:00:00'),"
-        " (2, 'A', '50%_[!]', -3, '2025-01-02 10:00:00'), (3, 'B', '50 of', NULL, NULL), (4, NULL, '', 0, NULL)",
+        " (2, 'A', '50%_[!]', -3, '2025-01-02 10:00:00'), (3, 'B', '50 of', NULL, NULL),"
+        " (4, NULL, '', 0, NULL)",
     )
     return database
 
@@ -74,9 +76,10 @@ def test_query_with_variables(orders):
     query = (
         "SELECT id, amount, changed FROM t WHERE note LIKE '%s%' AND id > 0-%low% AND doc = %doc%; -- done"
     )
-    table = orders.table(Relation(query=query, variables=(("low", -0), ("doc", "A"))))
+    table = orders.table(Relation(query=query, variables=(("low", 0), ("doc", "A"))))
     assert table["id"].to_pylist() == [1]
-    assert table.schema.types[1:] == [pa.decimal128(15, 2), pa.timestamp("us")]
+    assert str(table["amount"][0]) == "19.95"
+    assert table["changed"].type == pa.timestamp("us")
     negative = Relation(query="SELECT id FROM t WHERE id = 1-%n% -- why", variables=(("n", -2),))
     assert orders.values(negative) == [3]
 

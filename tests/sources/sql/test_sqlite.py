@@ -27,6 +27,7 @@ from lakemark.sources.sql.sqlite.times import FUNCTION
         ("DECIMAL(20,2)", "9007199254740995", Decimal("9007199254740995")),
         ("DECIMAL(20,14)", "2.5e-13", Decimal("2.5e-13")),
         ("DECIMAL(4,2)", "100", "100"),
+        ("DECIMAL(38,10)", "3.402823669209385e38", "3.402823669209385e+38"),
         ("NUMERIC", "3", "3"),
         ("NUMERIC", "0.30000000000000004", "0.30000000000000004"),
         ("BOOLEAN", "1", True),
@@ -59,7 +60,8 @@ def test_bytes_in_a_text_column_name_the_column(sqlite):
 
 def test_computed_columns_are_typed_by_all_their_values_and_then_remembered(sqlite):
     sqlite.execute(
-        "CREATE TABLE t AS WITH RECURSIVE s(n) AS (SELECT 1 UNION SELECT n + 1 FROM s LIMIT 5000) SELECT n FROM s"
+        "CREATE TABLE t AS"
+        " WITH RECURSIVE s(n) AS (SELECT 1 UNION SELECT n + 1 FROM s LIMIT 5000) SELECT n FROM s"
     )
     relation = Relation(
         query="SELECT n + 0 AS a, iif(n = 5000, 0.5, n) AS b, iif(n = 5000, 'x', n) AS c FROM t"
@@ -108,7 +110,8 @@ def test_times_compare_in_time_order_through_the_index(sqlite):
 def test_slices_see_one_state(sqlite):
     sqlite.execute(
         "CREATE TABLE t (id INTEGER PRIMARY KEY)",
-        "WITH RECURSIVE s(n) AS (SELECT 1 UNION SELECT n + 1 FROM s LIMIT 250) INSERT INTO t SELECT n * n FROM s",
+        "WITH RECURSIVE s(n) AS (SELECT 1 UNION SELECT n + 1 FROM s LIMIT 250)"
+        " INSERT INTO t SELECT n * n FROM s",
     )
     session, read = sqlite.read()
     cuts = session.cuts(read, 100)

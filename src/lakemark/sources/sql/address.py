@@ -33,6 +33,11 @@ class Address:
         name = self.scheme.partition("+")[0]
         return {"postgres": "postgresql", "mariadb": "mysql"}.get(name, name)
 
+    @property
+    def odbc_settings(self) -> dict[str, str]:
+        pairs = re.findall(r"([^=;]+)=(\{(?:[^}]|\}\})*\}|[^;]*)", self.options.get("odbc_connect", ""))
+        return {name.strip().lower(): value for name, value in pairs}
+
     def __str__(self) -> str:
         host = self.host or self.options.get("host", "")
         return f"{self.backend}://{host}{f':{self.port}' if self.port else ''}/{self.database or ''}"
@@ -42,6 +47,7 @@ class Address:
         for name, value in self.options.items():
             if _SECRET_OPTION.search(name):
                 register_secret(value)
+        register_secret(self.odbc_settings.get("pwd", "").strip("{}"))
 
 
 def parse_address(url: str) -> Address:

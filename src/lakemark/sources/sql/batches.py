@@ -9,17 +9,19 @@ from types import NoneType
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lakemark.errors import DataError
 from lakemark.selection.relations import Column
+from lakemark.sources.protocol import Reader
 
-BATCH_BYTES = 4 << 20
+BATCH_BYTES = 2 << 20
 TRACE = 5
 #: Few enough that a sudden run of very large values still fits in memory.
 _ROWS_PER_FETCH = 256
 _MISFIT = (pa.ArrowException, OverflowError, TypeError, ValueError)
 #: Arrow would cut 2.5 to 2 and a time to its date, and take a number for a time, without a word.
-_ONLY_FROM = {
+_ONLY_FROM: dict[int, set[type]] = {
     **{type_.id: {int, NoneType} for type_ in (pa.int8(), pa.int16(), pa.int32(), pa.int64())},
     pa.date32().id: {date, NoneType},
     pa.timestamp("us").id: {datetime, NoneType},
@@ -50,11 +52,16 @@ def fetch_batches(fetch: Fetch, schema: pa.Schema, page_size: int | None) -> Ite
         yield pa.concat_batches(pending)
 
 
-def typed_or_text(text: pa.Array, wanted: pa.DataType) -> pa.Array:
+def typed_or_text(text: pa.Array, wanted: pa.DataType, *, within_range: bool = False) -> pa.Array:
+    """`within_range` vouches that no number is too large: Arrow wraps round on digits beyond 128 bits."""
     try:
-        return text.cast(wanted)
+        typed = text.cast(wanted)
+        if pa.types.is_decimal(wanted) and not within_range:
+            largest = pc.max(pc.abs(text.cast(pa.float64()))).as_py() or 0
+            return typed if largest < 10 ** (wanted.precision - wanted.scale) else text
     except pa.ArrowInvalid:
         return text
+    return typed
 
 
 def pages(batch: pa.RecordBatch, page_size: int | None) -> Iterator[pa.RecordBatch]:
@@ -62,7 +69,8 @@ def pages(batch: pa.RecordBatch, page_size: int | None) -> Iterator[pa.RecordBat
     return (batch.slice(start, step) for start in range(0, len(batch), step))
 
 
-def rows_of(batches: Iterator[pa.RecordBatch]) -> list[tuple[Any, ...]]:
+def rows_of(reader: Reader) -> list[tuple[Any, ...]]:
+    batches = [batch for batch in reader() if isinstance(batch, pa.RecordBatch)]
     return [row for batch in batches for row in zip(*(a.to_pylist() for a in batch.columns), strict=True)]
 
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import assert_never
 
@@ -39,7 +39,7 @@ class Dialect:
     def __init__(self, from_clause: Callable[[Relation], str]) -> None:
         self.from_clause = from_clause
 
-    def select(self, read: Read, outputs: Sequence[str] | None = None) -> str:
+    def select(self, read: Read, outputs: Sequence[str] | None = None, skip: int = 0) -> str:
         """The statement for `read`, selecting `outputs` in place of its columns if given."""
         outputs = outputs or [self._named_output(column, at) for at, column in enumerate(read.columns)]
         sql = f"SELECT {', '.join(outputs)} FROM {self.from_clause(read.relation)}"
@@ -48,15 +48,15 @@ class Dialect:
         if read.order_by:
             direction = " DESC" if read.descending else ""
             sql += f" ORDER BY {', '.join(self.term(column) + direction for column in read.order_by)}"
-        return sql if read.limit is None else self.limited(sql, read.limit)
+        return sql if read.limit is None else self.limited(sql, read, skip)
 
     def _named_output(self, column: Column, position: int) -> str:
         # Left with its own name, a converted column would capture that name in ORDER BY.
         sql = self.output(column)
         return sql if sql == self.quote(column.name) else f"{sql} AS lakemark_{position}"
 
-    def limited(self, sql: str, rows: int) -> str:
-        return f"{sql} LIMIT {rows}"
+    def limited(self, sql: str, read: Read, skip: int) -> str:
+        return f"{sql} LIMIT {read.limit}" + (f" OFFSET {skip}" if skip else "")
 
     def condition(self, predicate: Predicate) -> str:
         match predicate:
@@ -131,6 +131,9 @@ class Dialect:
 
     def operand(self, column: Column, value: Value) -> str:
         """`value` as a literal that is compared with `column`."""
+        if value == "0" and re.match(r"time\b", column.native_type, re.IGNORECASE):
+            # A time of day is delivered as text, so it is also asked for blanks: what sorts before "0".
+            value = "00:00:00"
         return self.literal(value)
 
     def literal(self, value: Value) -> str:
@@ -171,6 +174,11 @@ class Dialect:
 
     def binary(self, value: bytes) -> str:
         return f"X'{value.hex()}'"
+
+
+def in_utc(value: datetime) -> datetime:
+    """For databases whose literals have no offset. A zoneless time stays as it is."""
+    return value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
 
 
 def listed(items: Sequence[str]) -> str:

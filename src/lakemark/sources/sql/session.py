@@ -3,18 +3,19 @@
 import re
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import tzinfo
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from lakemark.config.sync import SyncConfig
 from lakemark.errors import ConfigError, SourceError
 from lakemark.names import match_name, suggestion
 from lakemark.selection.relations import Column, Description, Relation
 from lakemark.selection.tree import Read
-from lakemark.sources.protocol import Memory, Session
+from lakemark.selection.variables import bind
+from lakemark.sources.protocol import Memory, Reader, Session
 from lakemark.sources.sql.address import Address
 from lakemark.sources.sql.catalogue import Entry, Link, Shape, find_entry, name_parts
 from lakemark.sources.sql.dialect import Dialect, enclosed
@@ -43,11 +44,10 @@ class Resolved(NamedTuple):
 class SqlSession(Session):
     can_join = can_sort = speaks_sql = shows_deletes = True
     max_keys = 20_000
-    dialect_class: ClassVar[type[Dialect]]
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, dialect: Callable[[Callable[[Relation], str]], Dialect]) -> None:
         self.context = context
-        self.dialect = self.dialect_class(lambda relation: self.resolve(relation).from_clause)
+        self.dialect = dialect(lambda relation: self.resolve(relation).from_clause)
         self._resolved: dict[Relation, Resolved] = {}
 
     @abstractmethod
@@ -64,6 +64,12 @@ class SqlSession(Session):
     @abstractmethod
     def links(self) -> list[Link]:
         """Every foreign key."""
+
+    @abstractmethod
+    def reader_of(self, select: str, columns: Sequence[Column]) -> Reader: ...
+
+    def reader(self, read: Read) -> Reader:
+        return self.reader_of(self.dialect.select(read), read.columns)
 
     def describe(self, relation: Relation) -> Description:
         shape = self.resolve(relation).shape
@@ -92,7 +98,9 @@ class SqlSession(Session):
         return ".".join(self.dialect.quote(part) for part in (entry.schema, entry.name) if part)
 
     def slicing_key(self, read: Read) -> tuple[Column, ...]:
-        """The table's primary key, unless the sync has another key."""
+        """The table's primary key, unless the read cannot be sliced or the sync has another key."""
+        if read.limit is not None or not self.resolve(read.relation).entry:
+            return ()
         description = self.describe(read.relation)
         chosen = self.context.sync.key or description.key
         same = [name.casefold() for name in chosen] == [name.casefold() for name in description.key]
@@ -110,8 +118,6 @@ class SqlSession(Session):
         return self._resolved[relation]
 
     def _query(self, query: str, relation: Relation) -> Resolved:
-        from lakemark.selection.variables import bind
-
         bound = bind(
             _CLOSING_SEMICOLON.sub("", query.strip()), dict(relation.variables), self.dialect.literal
         )
@@ -124,6 +130,8 @@ class SqlSession(Session):
 
     def _joined(self, relation: Relation) -> Resolved:
         """The last table joined to all before it, as a derived table, which planners flatten."""
+        from lakemark.sources.joining import without_clashes
+
         *earlier, join = relation.joins
         left = self.resolve(replace(relation, joins=tuple(earlier)))
         right = self.resolve(Relation(join.table))
@@ -136,7 +144,7 @@ class SqlSession(Session):
             )
             for ours, theirs in join.pairs
         ]
-        renamed = _without_clashes(right_names, left_names, name_parts(join.table)[-1])
+        renamed = without_clashes(right_names, left_names, right.entry.name if right.entry else join.table)
         outputs = ["a.*", *(f"b.{quote(old)} AS {quote(new)}" for old, new in renamed.items())]
         equal = " AND ".join(f"a.{quote(ours)} = b.{quote(theirs)}" for ours, theirs in pairs)
         paired = {theirs for _, theirs in pairs}
@@ -151,16 +159,3 @@ class SqlSession(Session):
                 left.shape.estimated_rows,
             ),
         )
-
-
-def _without_clashes(names: Sequence[str], taken: Sequence[str], prefix: str) -> dict[str, str]:
-    clashing = {name.casefold() for name in taken}
-    used = clashing | {name.casefold() for name in names}
-    renamed = {}
-    for name in names:
-        new = name
-        while name.casefold() in clashing and new.casefold() in used:
-            new = f"{prefix}_{new}"
-        used.add(new.casefold())
-        renamed[name] = new
-    return renamed

@@ -16,12 +16,22 @@ from lakemark.sources.sql.session import Context, SqlSession
 _TUNED = {
     "postgres.session:PostgresSession": r"postgres(ql)?(\+psycopg2?)?",
     "sqlite.session:SqliteSession": r"sqlite(\+\w+)?",
-    "mysql.session:MysqlSession": r"(mysql|mariadb)(\+\w+)?",
+    "mysql.session:MysqlSession": r"(mysql|mariadb)(\+(pymysql|mysqldb|mysqlconnector|mariadbconnector))?",
 }
 _GENERIC = "generic.session:GenericSession"
 _DEFAULT_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433, "oracle": 1521}
 #: Options that choose the database, where others only say how to talk to it.
-_PLACE_OPTIONS = ("port", "dbname", "service", "service_name", "unix_socket", "databaseName")
+_PLACE_OPTIONS = (
+    "port",
+    "dbname",
+    "service",
+    "service_name",
+    "unix_socket",
+    "databaseName",
+    "server",
+    "database",
+    "dsn",
+)
 
 
 class SqlSource(Source):
@@ -42,9 +52,8 @@ class SqlSource(Source):
     def identity(self, sync: SyncConfig) -> str:
         address = self._address
         place = replace(address, port=address.port or _DEFAULT_PORTS.get(address.backend))
-        options = "".join(
-            f";{name}={place.options[name]}" for name in _PLACE_OPTIONS if name in place.options
-        )
+        given = address.options | address.odbc_settings
+        options = "".join(f";{name}={given[name]}" for name in _PLACE_OPTIONS if name in given)
         return f"{place}{options} {sync.object or ' '.join((sync.query or '').split())}"
 
     def objects(self, pattern: str | None, kind: str | None, context: str | None) -> list[SourceObject]:

@@ -27,7 +27,8 @@ _MONEY_DIGITS = 19
 
 _ENTRIES = """
 SELECT nspname, relname, pg_table_is_visible(c.oid),
-       CASE WHEN relkind IN ('v', 'm') THEN 'view' ELSE 'table' END, coalesce(obj_description(c.oid, 'pg_class'), '')
+       CASE WHEN relkind IN ('v', 'm') THEN 'view' ELSE 'table' END,
+       coalesce(obj_description(c.oid, 'pg_class'), '')
 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND {which}"""
 _OF_USERS = "nspname !~ '^pg_' AND nspname <> 'information_schema' AND NOT relispartition"

@@ -2,13 +2,12 @@
 
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from lakemark.config.sync import Retry
-from lakemark.errors import PassingFault, SourceError, missing_extra
-from lakemark.sources.sql.address import Address
+from lakemark.errors import PassingFault, missing_extra
+from lakemark.sources.sql.pool import Pool
+from lakemark.sources.sql.postgres.dialect import APPLICATION_NAME
 
 try:
     import psycopg2
@@ -18,7 +17,6 @@ except ImportError:
 log = logging.getLogger(__name__)
 
 Connection = psycopg2.extensions.connection
-APPLICATION_NAME = "lakemark"
 _DEFAULTS = {"connect_timeout": "15", "keepalives_idle": "60", "keepalives_interval": "10"}
 #: LOCAL settings end with the transaction, so none is left behind on a connection of a pooler.
 _SETTINGS = "; ".join(
@@ -41,8 +39,8 @@ _SETTINGS = "; ".join(
 _BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 #: SQLSTATE classes and codes: connection, rollback, resources, operator intervention, lock not available.
 _PASSING_STATES = ("08", "40", "53", "57", "55P03")
-#: A failed logon has no SQLSTATE in libpq, only words.
-_PASSING_LOGONS = ("refused", "timeout", "timed out", "closed the", "system is", "too many", "slots are")
+#: A failed logon comes with no SQLSTATE.
+_PASSING_WORDS = ("refused", "timeout", "timed out", "closed", "system is", "too many", "slots are")
 _FREE_CONNECTIONS = """
 SELECT least(
     current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int
@@ -52,19 +50,9 @@ SELECT least(
 FROM pg_stat_activity"""
 
 
-class Connections:
-    """Lends connections, and opens another only when all are in use. A pickled copy starts with none."""
-
-    def __init__(self, address: Address, snapshot: str | None = None) -> None:
-        self.address = address
-        self.snapshot = snapshot
-        self._is_copy = snapshot is not None
-        self._idle: list[Connection] = []
-        self._opened: list[Connection] = []
-        address.hide_secrets()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Connections, (self.address, self.snapshot)
+class Connections(Pool[Connection]):
+    driver_errors = (psycopg2.Error,)
+    snapshot: str | None = None
 
     def query(self, sql: str, *, pinned: bool = True) -> list[tuple[Any, ...]]:
         return self.answer(sql, pinned=pinned)[1]
@@ -101,26 +89,8 @@ class Connections:
             "Run again later, lower the source's `connections`, or set `resource_check: never`.",
         )
 
-    @contextmanager
-    def borrow(self) -> Iterator[Connection]:
-        """A connection whose use fails is never lent again, but stays open: it may hold the snapshot."""
-        try:
-            try:
-                connection = self._idle.pop()
-            except IndexError:
-                connection = self._open()
-            yield connection
-            self._idle.append(connection)
-        except psycopg2.Error as error:
-            raise self._failure(error) from None
-        finally:
-            if self._is_copy:
-                self.close()
-
-    def close(self) -> None:
-        self._idle.clear()
-        while self._opened:
-            self._opened.pop().close()
+    def _retire(self, connection: Connection) -> None:
+        """It stays open until the session ends, since it may be the one that holds the snapshot."""
 
     def _open(self) -> Connection:
         address = self.address
@@ -128,18 +98,7 @@ class Connections:
         named |= {"user": address.user, "password": address.password}
         parameters: dict[str, Any] = _DEFAULTS | named | address.options
         parameters |= {"application_name": APPLICATION_NAME, "client_encoding": "UTF8"}
-        try:
-            connection: Connection = psycopg2.connect(**parameters)
-        except psycopg2.Error as error:
-            reason = (
-                str(error).strip().splitlines()[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip()
-            )
-            kind = PassingFault if any(words in reason for words in _PASSING_LOGONS) else SourceError
-            raise kind(
-                f"Cannot connect to {address}: {reason}.",
-                "Check the source's URL, and that the server is up.",
-            ) from None
-        self._opened.append(connection)
+        connection: Connection = psycopg2.connect(**parameters)
         connection.autocommit = True
         if self.snapshot:
             try:
@@ -147,16 +106,16 @@ class Connections:
                     f"{_BEGIN}; SET TRANSACTION SNAPSHOT '{self.snapshot}'; {_SETTINGS}"
                 )
             except psycopg2.Error:
+                connection.close()
                 raise PassingFault(
                     f"The connection to {address} that held the snapshot was lost.", "Run again."
                 ) from None
         return connection
 
-    def _failure(self, error: psycopg2.Error) -> SourceError:
-        reason = error.diag.message_primary or str(error).strip().partition("\n")[0]
-        if not error.pgcode or error.pgcode.startswith(_PASSING_STATES):
-            return PassingFault(f"Reading from {self.address} broke off: {reason}.", "Run again.")
-        return SourceError(
-            f"{self.address} refused a query: {reason}.",
-            error.diag.message_hint or "Check the sync's definition, and what the user may read.",
+    def _diagnose(self, error: psycopg2.Error, *, connected: bool) -> tuple[str, bool]:
+        if error.pgcode:
+            return str(error.diag.message_primary), error.pgcode.startswith(_PASSING_STATES)
+        reason = (
+            str(error).strip().partition("\n")[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip()
         )
+        return reason, connected or any(words in reason for words in _PASSING_WORDS)

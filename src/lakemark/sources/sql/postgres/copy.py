@@ -1,4 +1,4 @@
-"""Reading with `COPY ... (FORMAT csv)`: no Python code runs for a row."""
+"""Reading with `COPY`: no Python code runs for a row."""
 
 import io
 import logging
@@ -14,7 +14,7 @@ import pyarrow as pa
 from lakemark.config.sync import Retry
 from lakemark.selection.relations import Column
 from lakemark.sources.sql.batches import BATCH_BYTES, TRACE, pages
-from lakemark.sources.sql.csv_blocks import parse_block
+from lakemark.sources.sql.postgres.blocks import parse_block
 from lakemark.sources.sql.postgres.connections import Connection, Connections
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ class _Blocks:
         file = io.BufferedWriter(sink, BATCH_BYTES)
         end: bytes | BaseException = b""
         try:
-            self._connection.cursor().copy_expert(f"COPY ({select}) TO STDOUT (FORMAT csv)", file)
+            self._connection.cursor().copy_expert(f"COPY ({select}) TO STDOUT", file)
             file.flush()
         except BaseException as error:
             end = error

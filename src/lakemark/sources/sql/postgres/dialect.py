@@ -8,8 +8,23 @@ import pyarrow as pa
 
 from lakemark.selection.relations import Column
 from lakemark.selection.tree import Value
+from lakemark.sources.sql.clocks import UNTRACED
 from lakemark.sources.sql.dialect import Dialect, Rows, listed
 
+APPLICATION_NAME = "lakemark"
+# Any role sees these columns of any session, except `backend_type`. A transaction has a virtual id from its
+# start, when it takes its `now()`, and a real one only once it writes. A standby knows just the real ones.
+OPEN_TRANSACTIONS = f"""
+SELECT pid || ':' || virtualxid FROM pg_locks JOIN pg_stat_activity USING (pid)
+WHERE locktype = 'virtualxid' AND virtualxid = virtualtransaction AND NOT pg_is_in_recovery()
+  AND datname = current_database() AND usesysid IS NOT NULL AND pid <> pg_backend_pid()
+  AND application_name <> '{APPLICATION_NAME}'
+  AND coalesce(backend_type, '') NOT IN ('autovacuum worker', 'parallel worker', 'walsender')
+UNION
+SELECT '{UNTRACED}:' || transaction FROM pg_prepared_xacts WHERE database = current_database()
+UNION
+SELECT '{UNTRACED}:' || oldest FROM txid_snapshot_xmin(txid_current_snapshot()) oldest
+WHERE pg_is_in_recovery() AND age(mod(oldest, 4294967296)::text::xid) > 0"""
 #: Without a length these names mean a length of one.
 _OF_ANY_LENGTH = {"character": "bpchar", "character[]": "bpchar[]", "bit": "varbit"}
 
@@ -32,7 +47,7 @@ class PostgresDialect(Dialect):
         is_number = not isinstance(value, str | bytes)
         if is_number and (pa.types.is_floating(column.type) or pa.types.is_string(column.type)):
             return self.text(str(value))
-        return self.literal(value)
+        return super().operand(column, value)
 
     def row_list(self, columns: Sequence[Column], rows: Rows) -> str:
         """VALUES is joined through an index, where a plain list would become one long OR."""

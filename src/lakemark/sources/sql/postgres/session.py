@@ -16,10 +16,8 @@ from lakemark.sources.sql.session import Context, SqlSession
 
 
 class PostgresSession(SqlSession):
-    dialect_class = PostgresDialect
-
     def __init__(self, context: Context) -> None:
-        super().__init__(context)
+        super().__init__(context, PostgresDialect)
         self._connections = Connections(context.address)
         self._clock: Clock | None = None
 
@@ -49,12 +47,11 @@ class PostgresSession(SqlSession):
         analysed = bool(shape.estimated_rows)
         return cut(self._connections, self.dialect, read, leading, rows_per_slice, analysed=analysed)
 
-    def reader(self, read: Read) -> Reader:
-        select = self.dialect.select(read)
+    def reader_of(self, select: str, columns: Sequence[Column]) -> Reader:
         self._begin()
         sync = self.context.sync
         patience = sync.retry if sync.resource_check == "every_page" else None
-        return CopyReader(self._connections, select, read.columns, sync.page_size, patience)
+        return CopyReader(self._connections, select, columns, sync.page_size, patience)
 
     def close(self) -> None:
         self._connections.close()

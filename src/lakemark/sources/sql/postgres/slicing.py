@@ -81,7 +81,7 @@ def _sample(
     addresses = f"ARRAY(SELECT format('(%s,1)', page)::tid FROM generate_series(0, {pages}, {step}) page)"
     probed = Compare(Column("probed", pa.bool_(), expression=f"ctid = ANY({addresses})"), "=", True)
     probe = Read(read.relation, (key, _PAGE), all_of(probed, read.where), order_by=(key, _CTID))
-    return rows_of(CopyReader(connections, dialect.select(probe), probe.columns)())
+    return rows_of(CopyReader(connections, dialect.select(probe), probe.columns))
 
 
 def _quantiles(values: Sequence[Any], slices: int) -> list[Any]:

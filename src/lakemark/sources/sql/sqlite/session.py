@@ -9,11 +9,12 @@ from functools import partial
 import pyarrow as pa
 
 from lakemark.selection.relations import Column, Relation
-from lakemark.selection.tree import Compare, Read, all_of
+from lakemark.selection.tree import Read
 from lakemark.sources.protocol import Clock, Cuts, Reader
 from lakemark.sources.sql.catalogue import Entry, Link, Shape
 from lakemark.sources.sql.dialect import enclosed
 from lakemark.sources.sql.session import Context, SqlSession
+from lakemark.sources.sql.slicing import walk_key
 from lakemark.sources.sql.sqlite.database import Database
 from lakemark.sources.sql.sqlite.dialect import SqliteDialect
 from lakemark.sources.sql.sqlite.times import moment
@@ -35,10 +36,8 @@ WHERE child.type = 'table' ORDER BY 1, 5, 6"""
 
 
 class SqliteSession(SqlSession):
-    dialect_class = SqliteDialect
-
     def __init__(self, context: Context) -> None:
-        super().__init__(context)
+        super().__init__(context, SqliteDialect)
         self._database = Database((context.folder / (context.address.database or "")).absolute())
         self._now: datetime | None = None
 
@@ -103,24 +102,14 @@ class SqliteSession(SqlSession):
 
     def cuts(self, read: Read, rows_per_slice: int) -> Cuts | None:
         """Only along an integer key, which is the order in which rows are stored."""
-        key = self.slicing_key(read) if self.resolve(read.relation).entry else ()
-        if len(key) != 1 or key[0].nullable or key[0].type != pa.int64() or read.limit is not None:
+        key = self.slicing_key(read)
+        if len(key) != 1 or key[0].type != pa.int64():
             return None
-        self._begin()
-        step = Read(read.relation, key, read.where, limit=1)
-        if not self._database.query(f"{self.dialect.select(step)} OFFSET {rows_per_slice}"):
-            return None
-        points = []
-        step = replace(step, order_by=key)
-        while found := self._database.query(f"{self.dialect.select(step)} OFFSET {rows_per_slice}"):
-            points.append(found[0])
-            step = replace(step, where=all_of(read.where, Compare(key[0], ">=", found[0][0])))
-        return Cuts(key, tuple(points), sorted_cheaply=True)
+        return walk_key(self.dialect, self.reader_of, read, key, rows_per_slice)
 
-    def reader(self, read: Read) -> Reader:
-        select = self.dialect.select(read)
+    def reader_of(self, select: str, columns: Sequence[Column]) -> Reader:
         self._begin()
-        return partial(self._database.batches, select, read.columns, self.context.sync.page_size)
+        return partial(self._database.batches, select, columns, self.context.sync.page_size)
 
     def close(self) -> None:
         self._database.close()

@@ -1,6 +1,8 @@
 """Times as SQLite holds them: text in whichever spelling each writer chose."""
 
-from datetime import UTC, date, datetime
+from datetime import date, datetime
+
+from lakemark.sources.sql.dialect import in_utc
 
 #: The name under which SQL calls `canonical`.
 FUNCTION = "lakemark_time"
@@ -15,8 +17,7 @@ def moment(value: object) -> datetime | None:
             value = value.isoformat()
         if not isinstance(value, str) or value[4:5] != "-":
             return None
-        parsed = datetime.fromisoformat(value.rstrip())
-        return parsed.astimezone(UTC).replace(tzinfo=None) if parsed.tzinfo else parsed
+        return in_utc(datetime.fromisoformat(value.rstrip()))
     except (ValueError, OverflowError):
         return None
 

@@ -1,16 +1,28 @@
-"""Parses CSV that a server wrote: NULL is an empty field without quotes, and bytes are hexadecimal."""
+"""Parses COPY's text format, which costs the server less than its CSV: tabs, `\\N` and backslash escapes."""
 
 from codecs import BOM_UTF8
 from collections.abc import Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from lakemark.errors import SourceError
 from lakemark.selection.relations import Column
 from lakemark.sources.sql.batches import typed_or_text
 
-_PARSING = csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False)
+_PARSING = csv.ParseOptions(delimiter="\t", quote_char=False, ignore_empty_lines=False)
+#: An escaped backslash waits as a zero byte, which no text holds, so that it cannot begin another escape.
+_ESCAPES = {
+    r"\\": "\0",
+    r"\n": "\n",
+    r"\r": "\r",
+    r"\t": "\t",
+    r"\b": "\b",
+    r"\f": "\f",
+    r"\v": "\v",
+    "\0": "\\",
+}
 
 
 def parse_block(block: bytes, columns: Sequence[Column]) -> pa.RecordBatch:
@@ -30,6 +42,8 @@ def parse_block(block: bytes, columns: Sequence[Column]) -> pa.RecordBatch:
                 "The rows do not fit the columns that the source declared.",
                 "If the table was altered just now, run again.",
             ) from None
+    if b"\\" in block:
+        arrays = [_unescaped(array) if pa.types.is_string(array.type) else array for array in arrays]
     arrays = [_from_hex(a) if pa.types.is_binary(c.type) else a for a, c in zip(arrays, columns, strict=True)]
     return pa.record_batch(arrays, [column.name for column in columns])
 
@@ -42,17 +56,25 @@ def _parse(block: bytes, types: Sequence[pa.DataType]) -> list[pa.Array]:
         _PARSING,
         csv.ConvertOptions(
             column_types=dict(zip(names, types, strict=True)),
-            null_values=[""],
+            null_values=[r"\N"],
             true_values=["t"],
             false_values=["f"],
             strings_can_be_null=True,
-            quoted_strings_can_be_null=False,
             check_utf8=False,
         ),
     )
     return [
         column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns
     ]
+
+
+def _unescaped(text: pa.Array) -> pa.Array:
+    raw = bytes(text.buffers()[2] or b"")
+    if b"\\" in raw:
+        for escape, meaning in _ESCAPES.items():
+            if escape.replace("\0", r"\\").encode() in raw:
+                text = pc.replace_substring(text, escape, meaning)
+    return text
 
 
 def _from_hex(text: pa.Array) -> pa.Array:

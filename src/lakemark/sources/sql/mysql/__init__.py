@@ -1,0 +1,1 @@
+"""MySQL and MariaDB, whose result packets are decoded by column."""
