@@ -27,20 +27,24 @@ class NotInstalled(Exception):
 def start_postgres(*settings):
     """Yield the URL of a new PostgreSQL server's superuser. `settings` read like `shared_buffers=1GB`."""
     _need("psycopg2")
-    folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    initdb = _program("initdb", folders).resolve()
-    port = free_port()
-    url = f"postgresql://postgres@127.0.0.1:{port}/postgres"
+    initdb = _postgres_program("initdb")
     with _folder() as folder:
         data = folder / "data"
         _run([initdb, "-D", data, "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync"], folder)
         (data / "pg_hba.conf").write_text(
             "host all,replication postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
         )
-        defaults = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", "timezone=UTC"]
-        options = [f"--{setting}" for setting in (*defaults, "max_prepared_transactions=2", *settings)]
-        command = [initdb.with_name("postgres"), "-D", data, "-p", port, *options]
-        with _serving(command, folder, url, signal.SIGQUIT):
+        with _serving_postgres(folder, "postgres", settings) as url:
+            yield url
+
+
+@contextmanager
+def start_standby(primary_url):
+    """Yield the URL of the same database on a new standby of that PostgreSQL server."""
+    with _folder() as folder:
+        copy = [_postgres_program("pg_basebackup"), "-d", primary_url, "-D", folder / "data"]
+        _run([*copy, "--write-recovery-conf", "--checkpoint=fast", "--no-sync"], folder)
+        with _serving_postgres(folder, primary_url.rpartition("/")[2], ()) as url:
             yield url
 
 
@@ -143,6 +147,23 @@ def _program(name, folders):
     if not (found := shutil.which(name, path=path)):
         raise NotInstalled(f"the database server's program {name} is not installed")
     return Path(found)
+
+
+def _postgres_program(name):
+    """Of the installation that has the server: PATH may hold another version's client programs."""
+    folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    return _program("initdb", folders).resolve().with_name(name)
+
+
+@contextmanager
+def _serving_postgres(folder, database, settings):
+    port = free_port()
+    url = f"postgresql://postgres@127.0.0.1:{port}/{database}"
+    defaults = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", "timezone=UTC"]
+    options = [f"--{setting}" for setting in (*defaults, "max_prepared_transactions=2", *settings)]
+    command = [_postgres_program("postgres"), "-D", folder / "data", "-p", port, *options]
+    with _serving(command, folder, url, signal.SIGQUIT):
+        yield url
 
 
 @contextmanager

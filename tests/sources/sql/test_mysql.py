@@ -1,5 +1,4 @@
 import io
-import time
 from contextlib import closing
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -147,9 +146,9 @@ def test_slices_are_even_and_complete(mariadb, columns, fill):
 def test_open_transactions_where_the_server_shows_them(mariadb):
     mariadb.execute("CREATE TABLE t (id int)")
     with closing(servers.connect(mariadb.url)) as writer:
+        assert not mariadb.open().clock().open_transactions
         writer.query("BEGIN")
         writer.query("INSERT INTO t VALUES (1)")
-        time.sleep(0.11)
         session = mariadb.open()
         clock = session.clock()
         assert mariadb.values(session=session) == []

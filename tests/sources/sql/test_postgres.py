@@ -2,6 +2,7 @@ import math
 import pickle
 import subprocess
 import sys
+import time
 from contextlib import closing
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -239,6 +240,22 @@ def test_a_transaction_is_either_reported_or_read(postgres):
         clock = session.clock()
         commit.join()
     assert clock.open_transactions or postgres.values(session=session) == [1]
+
+
+def test_a_standby_reports_a_writer_on_its_primary(postgres):
+    postgres.execute("CREATE TABLE t (id int)")
+    with servers.start_standby(postgres.url) as url, closing(servers.connect(postgres.url)) as writer:
+
+        def clock_after(statement):
+            writer.cursor().execute(statement)
+            [(position,)] = postgres.execute("CHECKPOINT", "SELECT pg_current_wal_flush_lsn()")
+            while servers.execute(url, f"SELECT pg_last_wal_replay_lsn() < '{position}'") == [(True,)]:
+                time.sleep(0.01)
+            session = postgres.open(url)
+            return session.clock().untraced_transaction, postgres.values(session=session)
+
+        assert clock_after("BEGIN; INSERT INTO t VALUES (1)") == (True, [])
+        assert clock_after("COMMIT") == (False, [1])
 
 
 def test_waits_when_connections_are_short(postgres):

@@ -17,6 +17,8 @@ def walk_key(
     key: tuple[Column, ...],
     rows_per_slice: int,
 ) -> Cuts | None:
+    """Exactly even slices, for the price of one pass over the key's index."""
+
     def row_after_a_slice(step: Read) -> list[tuple[Value, ...]]:
         return rows_of(reader_of(dialect.select(step, skip=rows_per_slice), key))
 
@@ -27,7 +29,7 @@ def walk_key(
     points: list[tuple[Value, ...]] = []
     step = replace(step, order_by=key)
     while found := row_after_a_slice(step):
-        if None in found[0] or found[:1] == points[-1:]:
+        if None in found[0] or found[0] in points:
             # The key does not come back as it is stored, like a zero date.
             return None
         points.append(found[0])

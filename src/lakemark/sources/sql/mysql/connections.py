@@ -43,16 +43,19 @@ _PASSING_CODES = {1040, 1203, 1226, 1053, 1205, 1213, 1317, 1412, 1927, 2003, 20
 class Connections(Pool[pymysql.Connection]):
     driver_errors = (pymysql.MySQLError, ResultError)
 
-    def query(self, sql: str, *, unless: int | None = None) -> list[tuple[Any, ...]]:
-        """The rows of a statement, or none if it fails with the code `unless`."""
+    def query(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.query_unless(sql, None) or []
+
+    def query_unless(self, sql: str, code: int | None) -> list[tuple[Any, ...]] | None:
+        """The rows of a statement, or None if it fails with this code."""
         log.debug("%s", sql)
         with self.borrow() as connection, connection.cursor() as cursor:
             try:
                 cursor.execute(sql)
             except pymysql.MySQLError as error:
-                if error.args[0] != unless:
+                if error.args[0] != code:
                     raise
-                return []
+                return None
             return list(cursor.fetchall())
 
     def fields(self, select: str) -> list[Any]:

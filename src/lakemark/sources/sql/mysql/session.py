@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, timedelta
 from functools import partial
 from math import ceil
 from typing import Any
@@ -14,7 +13,7 @@ from lakemark.selection.relations import Column
 from lakemark.selection.tree import Read
 from lakemark.sources.protocol import Clock, Cuts, Reader
 from lakemark.sources.sql.catalogue import Entry, Link, Shape
-from lakemark.sources.sql.clocks import UNTRACED, server_zone, still_open
+from lakemark.sources.sql.mysql.clock import read_clock
 from lakemark.sources.sql.mysql.connections import Connections
 from lakemark.sources.sql.mysql.dialect import MysqlDialect
 from lakemark.sources.sql.mysql.types import result_column
@@ -33,18 +32,6 @@ SELECT IF(table_schema = database(), table_name, concat(table_schema, '.', table
           concat(referenced_table_schema, '.', referenced_table_name)),
        referenced_column_name, constraint_name, ordinal_position
 FROM information_schema.key_column_usage WHERE referenced_table_name IS NOT NULL ORDER BY 1, 5, 6"""
-_NOW = """
-SELECT utc, timestampdiff(SECOND, utc, convert_tz(utc, '+00:00', zone)), zone
-FROM (SELECT utc_timestamp(6) AS utc, @@global.time_zone AS zone) here"""
-# A transaction's id changes when it first writes, so thread and start name it. A prepared one has no thread.
-_OPEN_TRANSACTIONS = f"""
-SELECT IF(trx_mysql_thread_id, concat(trx_mysql_thread_id, ':', trx_started),
-          concat('{UNTRACED}:', trx_id))
-FROM information_schema.innodb_trx
-WHERE NOT trx_is_read_only AND NOT trx_autocommit_non_locking AND trx_mysql_thread_id <> connection_id()"""
-_LACKS_PROCESS_PRIVILEGE = 1227
-#: InnoDB renews its list of transactions only when nobody has read it for a tenth of a second.
-_PAUSE = 0.11
 
 
 class MysqlSession(SqlSession):
@@ -88,20 +75,7 @@ class MysqlSession(SqlSession):
         return [Link(*row) for row in self._connections.query(_LINKS)]
 
     def clock(self) -> Clock:
-        [(now, offset, zone_name)] = self._connections.query(_NOW)
-        now = now.replace(tzinfo=UTC)
-
-        def look() -> set[str]:
-            return {
-                name
-                for (name,) in self._connections.query(_OPEN_TRANSACTIONS, unless=_LACKS_PROCESS_PRIVILEGE)
-            }
-
-        names, untraced = still_open(look, _PAUSE)
-        # Describing a view can have taken a snapshot, which would be older than the clock.
-        self._connections.query("START TRANSACTION WITH CONSISTENT SNAPSHOT")
-        zone = self.context.zone or server_zone(zone_name, now, timedelta(seconds=offset))
-        return Clock(now, zone, names, untraced)
+        return read_clock(self._connections, self.context.zone)
 
     def cuts(self, read: Read, rows_per_slice: int) -> Cuts | None:
         """By key, which is the order in which InnoDB stores rows."""

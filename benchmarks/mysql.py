@@ -1,0 +1,100 @@
+"""MariaDB into a keyed Delta table: Lakemark against dlt, as whole processes, side by side.
+
+python -m benchmarks.mysql --rows 5000000 --dlt-python /path/to/env/with/dlt/bin/python
+
+That environment needs dlt[deltalake], connectorx, sqlalchemy and pymysql.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.servers import execute, new_database, start_mariadb
+
+CREATE = """
+CREATE TABLE items (
+  id bigint PRIMARY KEY, vbeln varchar(10), posnr varchar(6), matnr varchar(18), werks varchar(4),
+  arktx varchar(40), netwr decimal(15,2), kwmeng decimal(15,3), waerk varchar(3), prio int, erdat date,
+  updated_at datetime(6))"""
+FILL = """
+INSERT INTO items
+SELECT seq, lpad(seq DIV 5, 10, '0'), lpad((seq % 5 + 1) * 10, 6, '0'),
+  concat('MAT-', lpad(crc32(seq) % 50000, 8, '0')), elt(1 + crc32(seq + 1) % 4, 1000, 1100, 2000, 3000),
+  left(md5(seq), 8 + seq % 24), crc32(seq + 2) % 10000000 / 100, crc32(seq + 3) % 100000 / 1000,
+  elt(1 + crc32(seq + 4) % 3, 'EUR', 'USD', 'JPY'), crc32(seq + 5) % 1000,
+  date '2020-01-01' + INTERVAL seq DIV 2000 DAY,
+  timestamp '2020-01-01 00:00:00' + INTERVAL seq * 31.000123 SECOND
+FROM seq_1_to_{rows}"""
+CHANGE = "UPDATE items SET netwr = netwr + 1, updated_at = sysdate(6) WHERE rand(1) < 0.01"
+CONFIG = """
+lake: ./lake
+sources: {{erp: "{url}"}}
+syncs: {{items: {{source: erp, object: items, incremental: updated_at}}}}
+"""
+DLT = """
+import sys, dlt
+from dlt.sources.sql_database import sql_table
+url, return_type = sys.argv[1:]
+items = sql_table(url.replace("mysql", "mysql+pymysql", 1), "items", backend="connectorx",
+                  backend_kwargs={"conn": url, "return_type": return_type},
+                  incremental=dlt.sources.incremental("updated_at"))
+items.apply_hints(primary_key="id", table_format="delta",
+                  write_disposition={"disposition": "merge", "strategy": "upsert"})
+destination = dlt.destinations.filesystem(return_type)
+dlt.pipeline(return_type, "state", destination=destination, dataset_name="erp").run(items)
+"""
+TOTALS = """
+import sys, deltalake, pyarrow.compute as pc
+amounts = deltalake.DeltaTable(sys.argv[1]).to_pyarrow_table(columns=["netwr"])["netwr"]
+print(len(amounts), f"{pc.sum(amounts).as_py():.2f}")
+"""
+
+
+def measure(command, folder):
+    """Seconds, CPU seconds and peak megabytes of a process."""
+    environment = os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false"}
+    start = time.perf_counter()
+    process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{command[0]} failed")
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def compare(job, url, folder, dlt_python):
+    tools = {"lakemark": ([sys.executable, "-m", "lakemark", "run"], "lake/items")}
+    for return_type in ("arrow_stream", "arrow"):
+        tools[f"dlt {return_type}"] = ([dlt_python, "-c", DLT, url, return_type], f"{return_type}/erp/items")
+    expected = [str(total) for total in execute(url, "SELECT count(*), sum(netwr) FROM items")[0]]
+    seconds = {}
+    for name, (command, table) in tools.items():
+        seconds[name], cpu, megabytes = measure(command, folder)
+        found = subprocess.check_output([sys.executable, "-c", TOTALS, table], cwd=folder, text=True).split()
+        if found != expected:
+            sys.exit(f"{name} holds {found}, and the source {expected}")
+        print(f"{job:12} {name:17} {seconds[name]:6.2f} s {cpu:6.2f} s CPU {megabytes:6.0f} MB")
+    ours = seconds.pop("lakemark")
+    print(f"{job:12} {min(seconds.values()) / ours:.1f}x as fast as dlt at its fastest\n")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=5_000_000)
+    parser.add_argument("--dlt-python", default=sys.executable)
+    options = parser.parse_args()
+    with start_mariadb("innodb-buffer-pool-size=1536M") as server, tempfile.TemporaryDirectory() as name:
+        url, folder = new_database(server), Path(name)
+        execute(url, CREATE, FILL.format(rows=options.rows), "CREATE INDEX changed ON items (updated_at)")
+        execute(url, "ANALYZE TABLE items")
+        (folder / "lakemark.yaml").write_text(CONFIG.format(url=url))
+        compare("first load", url, folder, options.dlt_python)
+        execute(url, CHANGE)
+        compare("1% changed", url, folder, options.dlt_python)
+
+
+if __name__ == "__main__":
+    main()
