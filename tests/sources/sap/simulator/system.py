@@ -188,12 +188,14 @@ class SapSystem(Database):
         except Raise as error:
             return _fault(
                 error,
-                f'<rfc:{tag}.Exception xmlns:rfc="{_FUNCTIONS}"><Name>{error}</Name><Text></Text></rfc:{tag}.Exception>',
+                f'<rfc:{tag}.Exception xmlns:rfc="{_FUNCTIONS}">'
+                f"<Name>{error}</Name><Text></Text></rfc:{tag}.Exception>",
             )
         except Dump as error:
             return _fault(
                 "Internal Server Error",
-                f'<rfc:Error xmlns:rfc="{_FUNCTIONS}"><type>{error}</type><message>Runtime error</message></rfc:Error>',
+                f'<rfc:Error xmlns:rfc="{_FUNCTIONS}"><type>{error}</type>'
+                "<message>Runtime error</message></rfc:Error>",
             )
         unnamed = {name for kind, name, *_ in self.modules[function][0] if kind == "T"} - given.keys()
         body = _to_xml({name: value for name, value in reply.items() if name not in unnamed})

@@ -127,7 +127,7 @@ class BexSession(SapSession):
         return variables
 
     def _wanted(self, read: Read) -> list[str]:
-        """Every measure that is not dropped, whatever is read: they decide which rows are not empty."""
+        """Every measure that is not dropped, since they decide which rows are not empty."""
         filtered = {column.name for column in columns_in(read.where)}
         return [
             unique
@@ -144,7 +144,7 @@ class BexSession(SapSession):
             names = {column.name for column in columns_in(term)}
             if names & totalled:
                 raise ConfigError(
-                    f"`{min(names & totalled)}` is in `drop_columns`, so the result cannot be filtered by it.",
+                    f"`{min(names & totalled)}` is in `drop_columns`, so it cannot filter the result.",
                     "Filter by a variable of the query, or keep the column.",
                 )
             if not names & self._variables.keys():

@@ -5,6 +5,7 @@ from base64 import b64encode
 from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
@@ -18,6 +19,7 @@ from lakemark.sources.sap.rfc.connection import Connection, Values, raised, take
 _ENVELOPE = "http://schemas.xmlsoap.org/soap/envelope/"
 _FUNCTIONS = "urn:sap-com:document:sap:rfc:functions"
 _PATH = "/sap/bc/soap/rfc"
+_AMPERSAND, _REFERENCE = ord("&"), re.compile(rb"&[#\w]*;?")
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
 
 
@@ -101,14 +103,23 @@ def lift_lines(body: bytes, table: str) -> tuple[bytes, pa.Array] | None:
     if body.count(b"<", first.end(), end) != 4 * len(lines) - 2:
         return None
     with suppress(ParseError, pa.ArrowInvalid):
-        if body.find(b"&", start, end) >= 0:
-            lines = [_unescape(line) if b"&" in line else line for line in lines]
+        lines = [_REFERENCE.sub(_referred_to, line) if _AMPERSAND in line else line for line in lines]
         return body[:start] + body[end + len(table) + 3 :], pa.array(lines, pa.binary()).cast(pa.string())
     return None
 
 
-def _unescape(line: bytes) -> bytes:
-    return (fromstring(b"<_>%s</_>" % line).text or "").encode()
+def _referred_to(reference: re.Match[bytes]) -> bytes:
+    return _unescaped(reference[0])
+
+
+@lru_cache(maxsize=1024)
+def _unescaped(reference: bytes) -> bytes:
+    # Fields can hold zero bytes, which no XML parser takes.
+    return (
+        b"\0"
+        if reference in (b"&#0;", b"&#x0;")
+        else (fromstring(b"<_>%s</_>" % reference).text or "").encode()
+    )
 
 
 def to_xml(value: Any) -> str:

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lakemark.errors import SourceError
 from lakemark.names import match_name
@@ -14,9 +13,10 @@ from lakemark.selection.arrow import rows_where
 from lakemark.selection.relations import Column
 from lakemark.selection.tree import EVERYTHING, And, Compare, In, Predicate, Value, all_of, columns_in
 from lakemark.sources.sap.currencies import Decimals, on_stored_amounts, true_amounts
-from lakemark.sources.sap.dictionary import STORED_DECIMALS, Field, Form, NotInDictionary, fields_of
+from lakemark.sources.sap.dictionary import STORED_DECIMALS, Field, NotInDictionary, fields_of
 from lakemark.sources.sap.rfc.connection import Raised
 from lakemark.sources.sap.system import System
+from lakemark.sources.sap.tables.currency_route import CurrencyRoute, find_route
 from lakemark.sources.sap.tables.open_sql import Compiler, Condition
 from lakemark.sources.sap.tables.paging import Pager
 from lakemark.sources.sap.tables.read_table import ReadTable
@@ -86,15 +86,15 @@ class Table:
         wanted = [
             self.fields[name] for name in dict.fromkeys([*names, *(each.name for each in columns_in(rest))])
         ]
-        needed = list(
-            dict.fromkeys([*wanted, *(each for field in wanted for each in self._currency_fields(field))])
-        )
+        routes = self._routes(wanted)
+        leading = (self.fields[name] for route in routes.values() if route for name in route.start)
+        needed = list(dict.fromkeys([*wanted, *leading]))
         pager = self.pager(needed)
         if limit is not None and rest == EVERYTHING and self._read.sorts:
             pager = replace(pager, size=min(pager.size, max(limit + 1, 100)))
         for texts in pager.pages(needed, condition):
             if len(texts):
-                yield rows_where(self._typed(texts, wanted), rest).select(names)
+                yield rows_where(self._typed(texts, wanted, routes), rest).select(names)
 
     def look_up(
         self, names: str, *where: Predicate, limit: int | None = None, **equal: Value
@@ -138,7 +138,7 @@ class Table:
         return Compiler(self.fields, client).condition(predicate), all_of(*rest)
 
     def _can_select_by(self, field: Field) -> bool:
-        if field.currency and field.currency[0] != self.name:
+        if field.currency and (field.currency[0] != self.name or field.currency[1] not in self.fields):
             return not self._tables.currency_decimals
         return not field.is_long
 
@@ -149,55 +149,28 @@ class Table:
             return self._tables.system.client
         return next((client for (client,) in self.look_up(self._client_field.name, limit=1)), "000")
 
-    def _typed(self, texts: pa.Table, fields: Sequence[Field]) -> pa.Table:
+    def _routes(self, fields: Sequence[Field]) -> dict[tuple[str, str], CurrencyRoute | None]:
+        places = {field.currency for field in fields if field.currency}
+        if not places or not self._tables.currency_decimals:
+            return {}
+        return {place: find_route(self._tables, self, *place) for place in places}
+
+    def _typed(
+        self, texts: pa.Table, fields: Sequence[Field], routes: dict[tuple[str, str], CurrencyRoute | None]
+    ) -> pa.Table:
+        unknown = pa.nulls(len(texts), pa.string())
+        currencies = {place: route.currencies(texts) if route else unknown for place, route in routes.items()}
+        self.warnings.update(
+            f"The currency {'-'.join(place)} could not be found for some rows of {self.name}. "
+            "Their amounts are as SAP stores them, with two decimals whatever the currency."
+            for place, found in currencies.items()
+            if found.null_count
+        )
         columns = {}
-        currencies: dict[tuple[str, str], pa.Array] = {}
         for field in fields:
             values = decode(texts[field.name].combine_chunks(), field)
             if field.currency:
-                if field.currency not in currencies:
-                    currencies[field.currency] = self._currencies(texts, field)
-                values = true_amounts(
-                    values, currencies[field.currency], field, self._tables.currency_decimals
-                )
+                held_in = currencies.get(field.currency, unknown)
+                values = true_amounts(values, held_in, field, self._tables.currency_decimals)
             columns[field.name] = values
         return pa.table(columns)
-
-    def _currency_fields(self, amount: Field) -> tuple[Field, ...]:
-        """The fields of this table that lead to the amount's currency: itself, or the key of its table."""
-        if not amount.currency or not self._tables.currency_decimals:
-            return ()
-        table, name = amount.currency
-        if table == self.name:
-            return (self.fields[name],)
-        other = self._tables.get(table)
-        key = [self.fields.get(field.name) for field in other.key] if other else []
-        if key and all(field and field.form is Form.TEXT for field in key):
-            return tuple(filter(None, key))
-        self.warnings.add(
-            f"Amounts of {self.name} whose currency is {table}-{name} are as SAP stores them, with two "
-            f"decimals in every currency: no key leads from {self.name} to {table}."
-        )
-        return ()
-
-    def _currencies(self, texts: pa.Table, amount: Field) -> pa.Array:
-        names = [field.name for field in self._currency_fields(amount)]
-        if not names or not amount.currency:
-            return pa.repeat("", len(texts))
-        if amount.currency[0] == self.name:
-            return texts[names[0]].combine_chunks()
-        other = self._tables[amount.currency[0]]
-        keys = pc.binary_join_element_wise(*(texts[name] for name in names), "\0").combine_chunks()
-        distinct = keys.unique()
-        wanted = [tuple(key.split("\0")) for key in distinct.to_pylist()]
-        found = {
-            row[:-1]: row[-1]
-            for batch in other.among(names, wanted)
-            for row in other.look_up(" ".join([*names, amount.currency[1]]), batch)
-        }
-        if len(found) < len(wanted):
-            self.warnings.add(
-                f"Some rows of {self.name} have no row in {other.name}, which holds their currency. "
-                "Their amounts are as SAP stores them, with two decimals."
-            )
-        return pa.array([found.get(key, "") for key in wanted], pa.string()).take(pc.index_in(keys, distinct))
