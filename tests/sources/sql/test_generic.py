@@ -50,7 +50,7 @@ def test_a_query_is_typed_by_values_beyond_the_first_rows(generic):
 
 def test_slices_in_another_schema(generic):
     generic.execute(
-        'CREATE SCHEMA "Sales"; CREATE TABLE "Sales".t (a int, b text, PRIMARY KEY (b, a))',
+        'CREATE SCHEMA "Sales"; CREATE TABLE "Sales".t (a int, b text, PRIMARY KEY (a, b))',
         """INSERT INTO "Sales".t SELECT n, 'x' || n % 2 FROM generate_series(1, 250) n""",
     )
     session, read = generic.read("sales.T")

@@ -3,7 +3,9 @@ import pickle
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from threading import Timer
@@ -258,15 +260,37 @@ def test_a_standby_reports_a_writer_on_its_primary(postgres):
         assert clock_after("COMMIT") == (False, [1])
 
 
-def test_waits_when_connections_are_short(postgres):
-    postgres.execute("CREATE TABLE t AS SELECT 1 AS id")
-    url = as_role(postgres, "CONNECTION LIMIT 2")
-    other = servers.connect(url)
-    with closing(postgres.open(url, retry={"count": 1, "delay": 0.01})) as session:
-        with pytest.raises(PassingFault, match="short of free connections"):
+def test_waits_when_the_server_is_short_of_connections(postgres):
+    with servers.start_postgres("max_connections=5", "superuser_reserved_connections=3") as url:
+        other = servers.connect(url)
+        other.cursor().execute("CREATE TABLE t AS SELECT 1 AS id")
+        session = postgres.open(url, retry={"count": 1, "delay": 0.01})
+        with closing(session), pytest.raises(PassingFault, match="short of free connections"):
             postgres.values(session=session)
+        with closing(postgres.open(url, resource_check="never")) as session:
+            assert postgres.values(session=session) == [1]
         Timer(0.1, other.close).start()
-    assert postgres.values(session=postgres.open(url, retry={"count": 500, "delay": 0.02})) == [1]
+        assert postgres.values(session=postgres.open(url, retry={"count": 500, "delay": 0.02})) == [1]
+
+
+def test_readers_take_turns_where_a_role_has_one_connection(postgres):
+    postgres.execute("CREATE VIEW t AS SELECT 1 AS id FROM pg_sleep(0.05)")
+    session, read = postgres.read(session=postgres.open(as_role(postgres, "CONNECTION LIMIT 1")))
+    with ThreadPoolExecutor(3) as threads:
+        assert (
+            list(threads.map(lambda reader: sum(map(len, reader())), [session.reader(read)] * 3)) == [1] * 3
+        )
+
+
+def test_a_role_with_only_some_columns(postgres):
+    url = as_role(postgres)
+    postgres.execute(
+        f"CREATE TABLE t AS SELECT n, 0 AS secret FROM ({NUMBERS}) numbers", "GRANT SELECT (n) ON t TO public"
+    )
+    session, read = postgres.read(session=postgres.open(url))
+    read = replace(read, columns=read.columns[:1])
+    assert session.cuts(read, 1000) is None
+    assert sum(map(len, session.reader(read)())) == 60_000
 
 
 def test_a_cut_connection_is_a_passing_fault(postgres):

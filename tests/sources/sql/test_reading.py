@@ -3,11 +3,12 @@
 import pickle
 from datetime import date, datetime
 from decimal import Decimal
+from threading import Timer
 
 import pyarrow as pa
 import pytest
 
-from lakemark.errors import LakemarkError, SourceError
+from lakemark.errors import LakemarkError, PassingFault, SourceError
 from lakemark.selection.relations import Joined, Relation
 from lakemark.selection.tree import NOTHING, Compare, In, IsNull, Like, Not, Read, Within, any_of, beyond
 
@@ -146,3 +147,14 @@ def test_a_query_cannot_write(orders):
     with pytest.raises(LakemarkError):
         orders.table(Relation(query="DELETE FROM t RETURNING id"))
     assert orders.execute("SELECT count(*) FROM t") == [(4,)]
+
+
+@pytest.mark.parametrize(("name", "sleep"), [("postgres", "pg_sleep(5)::text"), ("mariadb", "sleep(5)")])
+def test_closing_a_session_stops_its_readers(request, name, sleep):
+    database = request.getfixturevalue(name)
+    database.execute("CREATE TABLE t AS SELECT 1 AS id UNION SELECT 2")
+    session, read = database.read(Relation(query=f"SELECT id, {sleep} AS slow FROM t GROUP BY id"))
+    reader = session.reader(read)
+    Timer(0.3, session.close).start()
+    with pytest.raises(PassingFault):
+        list(reader())

@@ -159,7 +159,8 @@ class GenericSession(SqlSession):
         )
 
     def cuts(self, read: Read, rows_per_slice: int) -> Cuts | None:
-        key = self.slicing_key(read)
+        """By the key's first column alone: not every planner finds a range of several in the index."""
+        key = self.slicing_key(read)[:1]
         cuts = walk_key(self.dialect, self.reader_of, read, key, rows_per_slice) if key else None
         return cuts and replace(cuts, sorted_cheaply=False)
 

@@ -1,7 +1,9 @@
 """Read-only connections, each with a consistent snapshot of its own: the server cannot share one."""
 
 import logging
+import socket
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -77,6 +79,10 @@ class Connections(Pool[pymysql.Connection]):
             for batch in read_rows(driver._rfile, columns):
                 log.log(TRACE, "%d rows", len(batch))
                 yield from pages(batch, page_size)
+
+    def _interrupt(self, connection: Any) -> None:
+        with suppress(OSError, AttributeError):
+            connection._sock.shutdown(socket.SHUT_RDWR)
 
     def _open(self) -> pymysql.Connection:
         address = self.address

@@ -42,16 +42,15 @@ _PASSING_STATES = ("08", "40", "53", "57", "55P03")
 #: A failed logon comes with no SQLSTATE.
 _PASSING_WORDS = ("refused", "timeout", "timed out", "closed", "system is", "too many", "slots are")
 _FREE_CONNECTIONS = """
-SELECT least(
-    current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int
-        - count(*) FILTER (WHERE datid IS NOT NULL AND usesysid IS NOT NULL),
-    (SELECT nullif(rolconnlimit, -1) FROM pg_roles WHERE rolname = session_user AND NOT rolsuper)
-        - count(*) FILTER (WHERE usename = session_user))
-FROM pg_stat_activity"""
+SELECT pg_stat_clear_snapshot();
+SELECT current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int
+       - count(*) FROM pg_stat_activity WHERE datid IS NOT NULL AND usesysid IS NOT NULL"""
 
 
 class Connections(Pool[Connection]):
     driver_errors = (psycopg2.Error,)
+    #: It may be the one that holds the snapshot.
+    keeps_spoiled = True
     snapshot: str | None = None
 
     def query(self, sql: str, *, pinned: bool = True) -> list[tuple[Any, ...]]:
@@ -77,20 +76,21 @@ class Connections(Pool[Connection]):
             cursor.execute("SAVEPOINT reading")
 
     def wait_for_room(self, retry: Retry) -> None:
-        """Wait until the server has a connection to spare for someone else."""
+        """Wait until the server has a connection to spare. Waiting cannot free those of our other readers."""
         for waits_left in range(retry.count, -1, -1):
-            if self.query(f"SELECT pg_stat_clear_snapshot(); {_FREE_CONNECTIONS}")[0][0] > 0:
+            [(free,)] = self.query(_FREE_CONNECTIONS)
+            if free + max(self.size - 1, 0) > 0:
                 return
             if waits_left:
                 log.info("%s has no free connection; waiting %g s", self.address, retry.delay)
                 time.sleep(retry.delay)
         raise PassingFault(
             f"{self.address} is short of free connections.",
-            "Run again later, lower the source's `connections`, or set `resource_check: never`.",
+            "Run again later, or set `resource_check: never`.",
         )
 
-    def _retire(self, connection: Connection) -> None:
-        """It stays open until the session ends, since it may be the one that holds the snapshot."""
+    def _interrupt(self, connection: Connection) -> None:
+        connection.cancel()
 
     def _open(self) -> Connection:
         address = self.address

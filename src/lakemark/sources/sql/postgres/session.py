@@ -40,7 +40,7 @@ class PostgresSession(SqlSession):
 
     def cuts(self, read: Read, rows_per_slice: int) -> Cuts | None:
         _, shape, entry = self.resolve(read.relation)
-        if not entry or entry.kind != "table" or read.limit is not None:
+        if not entry or read.limit is not None:
             return None
         self._begin()
         leading = next(iter(self.slicing_key(read)), None)

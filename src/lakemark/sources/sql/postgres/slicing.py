@@ -24,11 +24,12 @@ _PROBES_PER_SLICE = 40
 _LEAST_PROBES = 400
 #: The share of rows that must lie in key order for a walk along the index to be as cheap as a scan.
 _IN_ORDER = 0.85
+# A view has no pages. A foreign table, or one of which only columns are granted, does not show them.
 _STORAGE = """
 WITH RECURSIVE family AS (
     SELECT {table}::oid AS oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = oid)
-SELECT pg_relation_size(oid) / current_setting('block_size')::int, relkind = 'f',
-       current_setting('server_version_num')::int
+SELECT pg_relation_size(oid) / current_setting('block_size')::int,
+       relkind = 'f' OR NOT has_table_privilege({table}, 'SELECT'), current_setting('server_version_num')::int
 FROM family JOIN pg_class USING (oid) WHERE relkind <> 'p'"""
 
 
@@ -42,7 +43,7 @@ def cut(
     table = dialect.from_clause(read.relation)
     storage = connections.query(_STORAGE.format(table=f"{dialect.text(table)}::regclass"))
     sizes = [pages for pages, _, _ in storage]
-    if not sum(sizes) or any(is_foreign for _, is_foreign, _ in storage):
+    if not sum(sizes) or any(hides_ctid for _, hides_ctid, _ in storage):
         return None
     slices = ceil((expected or _sampled_rows(connections, dialect, read, sum(sizes))) / rows)
     if slices < 2:
