@@ -23,10 +23,15 @@ class Database:
         self.folder = folder
         self._sessions = sessions
 
+    def connect(self):
+        if self.url.startswith("sqlite"):
+            return sqlite3.connect(self.folder / "erp.db", isolation_level=None)
+        return servers.connect(self.writer_url)
+
     def execute(self, *statements):
         if not self.url.startswith("sqlite"):
             return servers.execute(self.writer_url, *statements)
-        with closing(sqlite3.connect(self.folder / "erp.db", isolation_level=None)) as connection:
+        with closing(self.connect()) as connection:
             return [connection.execute(statement).fetchall() for statement in statements][-1]
 
     def source(self, url=None, **settings):

@@ -1,8 +1,10 @@
 """What holds for every database."""
 
 import pickle
+from contextlib import closing
 from datetime import date, datetime
 from decimal import Decimal
+from random import Random
 from threading import Timer
 
 import pyarrow as pa
@@ -158,3 +160,37 @@ def test_closing_a_session_stops_its_readers(request, name, sleep):
     Timer(0.3, session.close).start()
     with pytest.raises(PassingFault):
         list(reader())
+
+
+def test_any_text_survives_as_a_value_and_as_a_literal(database):
+    signs = [
+        "\\",
+        "\\N",
+        "n",
+        "'",
+        '"',
+        "`",
+        "\t",
+        "\n",
+        "\r",
+        "%",
+        "%s",
+        ":a",
+        "?",
+        "--",
+        "#",
+        ";",
+        "$$",
+        "ü",
+        "😀",
+    ]
+    random = Random(1)
+    texts = ["".join(random.choices(signs, k=random.randrange(8))) + f"{n}." for n in range(60)]
+    texts += [text[::-1] for text in texts]
+    database.execute("CREATE TABLE t (id integer, v varchar(40))")
+    marks = "?, ?" if database.url.startswith("sqlite") else "%s, %s"
+    with closing(database.connect()) as connection:
+        connection.cursor().executemany(f"INSERT INTO t VALUES ({marks})", list(enumerate(texts)))
+    session = database.open()
+    found = database.table("t", lambda c: In((c("v"),), tuple((text,) for text in texts)), session)
+    assert found.sort_by("id")["v"].to_pylist() == texts

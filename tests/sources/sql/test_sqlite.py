@@ -137,3 +137,10 @@ def test_the_zone_is_the_one_that_is_behind(sqlite, monkeypatch, zone, hours):
         clock = sqlite.open().clock()
     time.tzset()
     assert datetime.now(UTC).astimezone(clock.zone).utcoffset() == timedelta(hours=hours)
+
+
+def test_large_values_come_in_bounded_batches(sqlite):
+    sqlite.execute("CREATE TABLE t (v BLOB)", *["INSERT INTO t VALUES (zeroblob(1000000))"] * 30)
+    batches = sqlite.batches()
+    assert sum(map(len, batches)) == 30
+    assert max(batch.nbytes for batch in batches) < 9e6
