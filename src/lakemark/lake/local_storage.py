@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -28,6 +28,11 @@ class LocalStorage(Storage):
 
     def open(self, path: str) -> pa.NativeFile:
         return pa.OSFile(self.uri(path))
+
+    def filesystem(self) -> "pa.fs.FileSystem":
+        from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
+
+        return SubTreeFileSystem(str(self.root), LocalFileSystem())
 
     def write(self, path: str, data: bytes | pa.Buffer, *, durable: bool = True) -> None:
         target = self._in_new_folder(path)
@@ -60,6 +65,9 @@ class LocalStorage(Storage):
             start = Path(folder).relative_to(self.root).as_posix()
             found += [self.stat(name if start == "." else f"{start}/{name}") for name in names]
         return [stored for stored in found if stored]
+
+    def folders(self, prefix: str) -> Sequence[str]:
+        return [path.name for path in (self.root / prefix).glob("*/")]
 
     def delete(self, paths: Iterable[str]) -> None:
         for path in paths:

@@ -1,7 +1,7 @@
 """Named bytes under one root, on a local disk or in an object store."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -36,6 +36,10 @@ class Storage(ABC):
         """A seekable file, for readers that want only parts of it."""
 
     @abstractmethod
+    def filesystem(self) -> "pa.fs.FileSystem":
+        """The same files for Arrow's dataset scanner."""
+
+    @abstractmethod
     def write(self, path: str, data: bytes | pa.Buffer, *, durable: bool = True) -> None:
         """All or nothing. Scratch files need not be `durable`, which is to survive a power cut."""
 
@@ -49,6 +53,10 @@ class Storage(ABC):
     @abstractmethod
     def list(self, prefix: str = "") -> list[Stored]:
         """Every file in a folder and below it."""
+
+    @abstractmethod
+    def folders(self, prefix: str) -> Sequence[str]:
+        """The names of the folders directly in a folder."""
 
     @abstractmethod
     def delete(self, paths: Iterable[str]) -> None:

@@ -7,9 +7,9 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakemark.columns.texts import parse_texts
 from lakemark.errors import ConfigError
 from lakemark.selection.relations import Column
-from lakemark.selection.texts import parse_texts
 from lakemark.selection.tree import (
     EVERYTHING,
     And,

@@ -12,12 +12,24 @@ import pyarrow as pa
 
 from lakemark.config.sources import SourceConfig
 from lakemark.config.sync import SyncConfig
-from lakemark.errors import ConfigError
+from lakemark.errors import ConfigError, DataError
 from lakemark.selection.relations import Column, Description, Relation
 from lakemark.selection.tree import Read, Value
 
 #: How far a source's own delta has been fetched, as JSON values that only the source interprets.
 Position = Mapping[str, Any]
+#: Each record's line in its file. A session that `numbers_lines` fills it in when asked.
+LINE = Column("_line", pa.int64(), hidden=True)
+#: The `Column.hint` of a column that has held no value yet, whose type may therefore still change freely.
+NO_VALUE_YET = "empty"
+
+
+class Outgrown(DataError):
+    """A value needs a wider type than was described. The run starts again with `columns` in its `Memory`."""
+
+    def __init__(self, problem: str, advice: str = "", columns: tuple[Column, ...] = ()) -> None:
+        super().__init__(problem, advice)
+        self.columns = columns
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,8 @@ class Reached:
     position: Position
     #: The reader stopped early, at `max_rows_per_run`.
     more: bool = False
+    #: Takes the place of `Delta.watermark`.
+    watermark: str | None = None
 
 
 #: A picklable callable that yields the rows of one read, in batches of a few megabytes, and raises unless it
@@ -125,6 +139,10 @@ class Session(ABC):
     delta_only = False
     #: The rows are a table's current content, so keys that are absent have been deleted.
     shows_deletes = False
+    #: Takes the column `LINE`.
+    numbers_lines = False
+    #: Before and reverse images come with their measures' true signs, not negated.
+    sends_plain_images = False
     #: The most rows in one `In`.
     max_keys = 1000
 

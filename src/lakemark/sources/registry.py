@@ -28,6 +28,7 @@ def _installed(source_type: str) -> str:
     installed = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
     if source_type not in installed:
         raise ConfigError(
-            f"No source of type `{source_type}` is installed.", suggestion(source_type, [*_BUILT_IN, *installed])
+            f"No source of type `{source_type}` is installed.",
+            suggestion(source_type, [*_BUILT_IN, *installed]),
         )
     return installed[source_type]

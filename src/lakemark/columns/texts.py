@@ -27,7 +27,9 @@ def parse_texts(values: pa.Array, target: pa.DataType) -> pa.Array:
     if pa.types.is_decimal(target):
         # Arrow wraps round on digits beyond the type's width, so count them first.
         short = pc.less_equal(pc.binary_length(texts), 70)
-        wide = _cast_or_null(_matching(pc.if_else(short, texts, None), _NUMBER), pa.decimal256(76, target.scale))
+        wide = _cast_or_null(
+            _matching(pc.if_else(short, texts, None), _NUMBER), pa.decimal256(76, target.scale)
+        )
         return _cast_or_null(wide, target)
     if pa.types.is_boolean(target):
         words = pc.utf8_lower(texts)
@@ -72,4 +74,6 @@ def _cast_by_halves(values: pa.Array, target: pa.DataType) -> pa.Array:
         if len(values) == 1:
             return pa.nulls(1, target)
         half = len(values) // 2
-        return pa.concat_arrays([_cast_by_halves(values[:half], target), _cast_by_halves(values[half:], target)])
+        return pa.concat_arrays(
+            [_cast_by_halves(values[:half], target), _cast_by_halves(values[half:], target)]
+        )

@@ -1,0 +1,1 @@
+"""Exact work on Arrow columns: types, keys, hashes and SQL expressions."""

@@ -1,0 +1,1 @@
+"""Watermark in, selection and next watermark out. An increment knows no source."""

@@ -1,0 +1,124 @@
+"""`window`: a query that selects its own rows, from `%loadstartpoint%` on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+
+import pyarrow as pa
+
+from lakemark.config.sync import Scalar
+from lakemark.errors import ConfigError
+from lakemark.increments.gauge import Gauge, Readings
+from lakemark.increments.marks import Mark, Track
+from lakemark.increments.scales import CounterScale, Scale, TimeScale, find_form, scale_of
+from lakemark.increments.window import Advance, Situation, Window
+from lakemark.selection.relations import Column
+
+VARIABLE = "loadstartpoint"
+EARLIEST_TIME = datetime(1900, 1, 1)
+_CLOCK = Column("window", pa.timestamp("us"))
+
+
+@dataclass(frozen=True)
+class StartPoint:
+    situation: Situation
+
+    @property
+    def _scale(self) -> Scale:
+        incremental = self.situation.incremental
+        if not incremental.fields:
+            if is_count(incremental.start):
+                raise ConfigError(
+                    "A window of variation numbers needs to know their column.", "Name it in `fields`."
+                )
+            return TimeScale((_CLOCK,), "wall")
+        column = self.situation.description.column(incremental.fields[0])
+        if pa.types.is_temporal(column.type):
+            return scale_of((column,), find_form((column,), [[]]) or "wall")
+        is_time = (
+            pa.types.is_string(column.type)
+            and not is_count(incremental.start)
+            and "variation" not in column.name.lower()
+        )
+        return TimeScale((column,), "iso") if is_time else CounterScale((column,), "counter")
+
+    def window(self) -> Window:
+        situation, scale = self.situation, self._scale
+        saved = situation.position.get(scale.name)
+        usable = saved and (situation.incremental.snapshots or saved.get("set"))
+        mark = Mark.restored(saved, scale) if saved and usable else self._fallback(scale)
+        clock, overlap = situation.clock, situation.incremental.overlap
+        bound = None
+        if isinstance(scale, TimeScale):
+            # Zoneless times may be meant in either zone, and the earlier one loses nothing.
+            bound = min(scale.bound(clock), scale.bound(replace(clock, zone=UTC)))
+            if (
+                overlap is None
+                and not clock.now.astimezone(clock.zone).utcoffset()
+                and scale.columns == (_CLOCK,)
+            ):
+                overlap = timedelta(minutes=15)
+        track = Track(scale, mark, clock, overlap, bound)
+        gauge = Gauge((track,)) if situation.incremental.fields else None
+
+        def advance(readings: Readings) -> Advance:
+            moved = (
+                track.after(*readings.highs.get(scale.name, (None, None))) if gauge else track.after(bound)
+            )
+            # The clock is a new mark on every run, so there is no point in waiting for one to settle.
+            moved = moved if gauge else replace(moved, trail=())
+            return Advance({scale.name: moved.saved(scale)}, moved.shown(scale))
+
+        first = self._first(scale)
+        floor = first if mark.floor is None else mark.floor
+        return Window(
+            advance,
+            complete=floor == first and not saved,
+            gauge=gauge,
+            trusts_source=True,
+            start=scale.show(floor),
+            start_points=(
+                _value(scale, floor),
+                _value(scale, first),
+                0 if isinstance(scale, CounterScale) else EARLIEST_TIME,
+            ),
+        )
+
+    def overridden(self, value: str | Mapping[str, str]) -> Advance:
+        scale = self._scale
+        point = scale.read(value if isinstance(value, str) else next(iter(value.values())))
+        return Advance(
+            {scale.name: Mark(point, point, point).saved(scale) | {"set": True}}, scale.show(point)
+        )
+
+    def _fallback(self, scale: Scale) -> Mark:
+        stored = (
+            self.situation.highest_stored(scale.columns[0]) if self.situation.incremental.fields else None
+        )
+        if stored is None:
+            return Mark(floor=self._first(scale), free_floor=self._first(scale))
+        point = scale.read(stored)
+        return Mark(point, point, point)
+
+    def _first(self, scale: Scale) -> int:
+        is_counter = isinstance(scale, CounterScale)
+        start, default = self.situation.incremental.start, self.situation.default_start
+        if start is None and is_count(default) == is_counter:
+            start = default
+        return scale.read(str((0 if is_counter else EARLIEST_TIME) if start is None else start))
+
+
+def is_count(value: Scalar | None) -> bool:
+    return isinstance(value, int | Decimal) or (
+        isinstance(value, str) and value.isdigit() and len(value) != 8
+    )
+
+
+def _value(scale: Scale, point: int) -> Scalar:
+    if isinstance(scale, TimeScale) and scale.spelling == "iso":
+        scale = replace(scale, form="wall")
+    assert isinstance(scale, TimeScale | CounterScale)
+    value = scale.literal(point)
+    assert isinstance(value, int | Decimal | date)
+    return value

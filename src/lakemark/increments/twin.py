@@ -1,0 +1,43 @@
+"""`twin`: rows have changed when their twin row in another table has, such as items and their header."""
+
+from dataclasses import replace
+
+from lakemark.increments.fields import Fields
+from lakemark.increments.following import follow
+from lakemark.increments.window import Situation, Window
+from lakemark.selection.filters import parse_filter
+from lakemark.selection.mapping import parse_mapping
+from lakemark.selection.relations import Relation
+from lakemark.selection.tree import EVERYTHING, Predicate, Read, Within, all_of
+from lakemark.sources.fetching import among, distinct
+
+
+def twin_fields(situation: Situation) -> Fields:
+    twin = situation.session.describe(Relation(situation.incremental.table))
+    return Fields.of(replace(situation, description=twin))
+
+
+def twin_window(situation: Situation) -> Window:
+    incremental, session = situation.incremental, situation.session
+    fields = twin_fields(situation)
+    twin, window = fields.situation.description, fields.window()
+    pairs = parse_mapping(incremental.mapping or "", incremental.table or "")
+    own = tuple(situation.description.column(name) for name, _ in pairs)
+    theirs = tuple(twin.column(name) for _, name in pairs)
+    today = situation.clock.now.astimezone(situation.clock.zone).date()
+    narrowed = parse_filter(incremental.filter, twin, today) if incremental.filter else EVERYTHING
+
+    def having_twin(where: Predicate) -> Predicate:
+        return EVERYTHING if where == EVERYTHING else Within(own, Read(twin.relation, theirs, where))
+
+    followed = follow(session, window, Read(twin.relation, theirs, narrowed))
+    whole = having_twin(all_of(narrowed, window.from_start))
+    answer = Window(
+        lambda _: followed.advance, (whole,), from_start=whole, start=window.start, bounds=window.bounds
+    )
+    if followed.changed is None:
+        return answer
+    changed = distinct(followed.changed)
+    # The very keys that were seen, and not the window again: a source may have moved on in between.
+    scope = changed.rename_columns([column.name for column in own])
+    return replace(answer, selections=(among(own, changed),), complete=False, scopes=(scope,))

@@ -1,0 +1,87 @@
+"""Parquet files, written and read whole."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from lakemark.columns.keys import key_at
+from lakemark.columns.own import FILE, RECORD, REQUEST, SYNC
+from lakemark.columns.types import conform
+from lakemark.lake.entry import DataFile
+from lakemark.lake.storage import Storage
+
+_SAMPLE_ROWS = 512
+
+
+def new_path(folder: str, suffix: str = "parquet") -> str:
+    return f"{folder}/{os.urandom(12).hex()}.{suffix}"
+
+
+def write_file(storage: Storage, folder: str, rows: pa.Table, key: Sequence[str] = ()) -> DataFile:
+    """With a `key`, the rows are sorted by it."""
+    texts = [field.name for field in rows.schema if field.type in (pa.string(), pa.binary())]
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        rows,
+        sink,
+        compression="zstd",
+        compression_level=1,
+        use_dictionary=_repetitive(rows, texts),
+        write_statistics=[name for name in rows.schema.names if name not in texts or name in key[:1]],
+        store_decimal_as_integer=True,
+        store_schema=False,
+    )
+    data, path = sink.getvalue(), new_path(folder)
+    storage.write(path, data)
+    return DataFile(path, len(rows), data.size, rows.nbytes, **_contents(rows, key))
+
+
+def _repetitive(rows: pa.Table, columns: list[str]) -> list[str]:
+    """A dictionary costs time, and saves nothing where values hardly repeat."""
+    sample = rows[:_SAMPLE_ROWS]
+    return [name for name in columns if len(sample[name].unique()) * 8 <= len(sample)]
+
+
+def _contents(rows: pa.Table, key: Sequence[str]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    names = rows.schema.names
+    if REQUEST in names:
+        found["requests"] = tuple(bound or 0 for bound in pc.min_max(rows[REQUEST]).as_py().values())
+        found["last_record"] = pc.max(rows[RECORD]).as_py() or 0
+    if key:
+        return found | {"low": key_at(rows, key, 0), "high": key_at(rows, key, len(rows) - 1)}
+    for column, attribute in ((SYNC, "syncs"), (FILE, "labels")):
+        if column in names:
+            found[attribute] = tuple(rows[column].unique().fill_null("").to_pylist())
+    return found
+
+
+def read_file(storage: Storage, path: str, schema: pa.Schema | None = None) -> pa.Table:
+    with storage.open(path) as source:
+        file = pq.ParquetFile(source, pre_buffer=not storage.has_locks)
+        if schema is None:
+            return file.read(use_threads=False)
+        wanted = [index for index, name in enumerate(file.schema_arrow.names) if name in schema.names]
+        return conform(file.reader.read_all(column_indices=wanted, use_threads=False), schema)
+
+
+def read_files(storage: Storage, files: Iterable[DataFile], schema: pa.Schema) -> pa.Table:
+    return pa.concat_tables(
+        [read_file(storage, file.path, schema) for file in files] or [schema.empty_table()]
+    )
+
+
+def stream_files(storage: Storage, files: Iterable[DataFile], schema: pa.Schema) -> Iterable[pa.Table]:
+    return (read_file(storage, file.path, schema) for file in files)
+
+
+def as_dataset(storage: Storage, files: Iterable[DataFile], schema: pa.Schema) -> Any:
+    """For DuckDB, which then reads only the columns and row groups that a query needs."""
+    import pyarrow.dataset as ds
+
+    paths = [file.path for file in files]
+    return ds.dataset(paths, schema=schema, format="parquet", filesystem=storage.filesystem())

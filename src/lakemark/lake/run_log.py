@@ -1,0 +1,68 @@
+"""The record of every run, failed ones too. It lies outside the commit, and nothing depends on it for data."""
+
+import os
+from dataclasses import dataclass
+from datetime import datetime
+
+from lakemark.lake.ledger import LEDGER_FOLDER, from_json, to_json
+from lakemark.lake.storage import Storage
+from lakemark.results import RunRecord
+
+_LOOSE_RUNS = 16
+_BUNDLE_BYTES = 4_000_000
+
+
+@dataclass(frozen=True)
+class Latest:
+    run: RunRecord
+    last_success: datetime | None
+    count: int
+
+
+@dataclass(frozen=True)
+class RunLog:
+    storage: Storage
+    sync: str
+
+    @property
+    def _folder(self) -> str:
+        return f"{LEDGER_FOLDER}/runs/{self.sync}"
+
+    def latest(self) -> Latest | None:
+        try:
+            return from_json(Latest, self.storage.read(f"{self._folder}/latest.json").to_pybytes())
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def add(self, run: RunRecord) -> None:
+        name = f"{run.started:%Y%m%dT%H%M%S%f}-{os.urandom(3).hex()}.jsonl"
+        self.storage.write(f"{self._folder}/{name}", to_json(run) + b"\n", durable=False)
+        if run.result.status == "held":
+            return
+        before = self.latest()
+        success = run.started if run.result.status == "ok" else before and before.last_success
+        latest = Latest(run, success, before.count + 1 if before else 1)
+        self.storage.write(f"{self._folder}/latest.json", to_json(latest), durable=False)
+        if latest.count % _LOOSE_RUNS == 0:
+            self.bundle()
+
+    def bundle(self) -> None:
+        """Join the small files, so that their number does not grow with the table's age."""
+        small = sorted(file.path for file in self.storage.list(self._folder) if file.size < _BUNDLE_BYTES)
+        if len(paths := [path for path in small if path.endswith(".jsonl")]) > 1:
+            self.storage.write(paths[-1], b"".join(map(self._read, paths)))
+            self.storage.delete(paths[:-1])
+
+    def newest_first(self, limit: int | None = None) -> list[RunRecord]:
+        paths = sorted(file.path for file in self.storage.list(self._folder) if file.path.endswith(".jsonl"))
+        # A bundling that was cut short leaves lines twice.
+        lines: dict[bytes, None] = {}
+        while paths and (limit is None or len(lines) < limit):
+            lines |= dict.fromkeys(reversed(self._read(paths.pop()).splitlines()))
+        return [from_json(RunRecord, line) for line in list(lines)[:limit]]
+
+    def _read(self, path: str) -> bytes:
+        try:
+            return bytes(self.storage.read(path).to_pybytes())
+        except FileNotFoundError:
+            return b""

@@ -1,0 +1,203 @@
+"""A project: one configuration and its lake. Every command is a call on this class or on a `Table`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+import pyarrow as pa
+
+from lakemark.config.loading import load_config
+from lakemark.config.project import ProjectConfig
+from lakemark.config.sync import Scalar, SyncConfig
+from lakemark.errors import ConfigError, LakemarkError
+from lakemark.names import find_name, match_name
+from lakemark.results import (
+    Progress,
+    RunRecord,
+    RunResult,
+    SyncPlan,
+    SyncStatus,
+    Upkeep,
+    Verification,
+    WatermarkEntry,
+)
+from lakemark.runs import reports
+from lakemark.runs.environment import Environment, Options
+from lakemark.runs.journal import announcer
+from lakemark.runs.maintenance import maintain
+from lakemark.runs.preview import preview
+from lakemark.runs.queries import query
+from lakemark.runs.runner import Runner, dependencies, in_order, plan_sync
+from lakemark.runs.verification import verify
+from lakemark.runs.watermarks import reset_watermark, set_watermark
+from lakemark.selection.relations import Description, Relation
+from lakemark.sources.protocol import Memory, SourceObject
+from lakemark.store.draft import lake_faults
+from lakemark.store.tasks import Executor, Threads
+from lakemark.table import Table
+
+Engine = Literal["threads", "ray"]
+Listener = Callable[[Progress], None]
+
+
+class Project:
+    def __init__(self, config: ProjectConfig, path: Path | None = None) -> None:
+        self.config = config
+        #: The file that the configuration was read from, if any.
+        self.path = path
+        self._environment = Environment(config)
+
+    @classmethod
+    def open(cls, path: str | PathLike[str] = "lakemark.yaml") -> "Project":
+        return cls(load_config(Path(path)), Path(path).resolve())
+
+    def __repr__(self) -> str:
+        return f"<lakemark.Project: {len(self.config.syncs)} sync(s) into {self.config.lake}>"
+
+    def run(
+        self,
+        *syncs: str,
+        full: bool = False,
+        allow_deletes: bool = False,
+        parameters: Mapping[str, Scalar] | None = None,
+        engine: Engine = "threads",
+        progress: Listener | None = None,
+        check: bool = False,
+    ) -> list[RunResult]:
+        """Run the syncs, or all, in dependency order. A failure is a result, unless `check` makes it an error."""
+        options = Options(full, allow_deletes, parameters or {})
+        results = Runner(self._environment, options, _executor(engine), progress).run(syncs)
+        if check and (errors := [result.error for result in results if result.error]):
+            raise LakemarkError("\n".join(errors))
+        return results
+
+    def plan(
+        self, *syncs: str, full: bool = False, parameters: Mapping[str, Scalar] | None = None
+    ) -> list[SyncPlan]:
+        """What the next run would read and write. Nothing changes."""
+        options = Options(full, parameters=parameters or {})
+        return [plan_sync(self._environment, name, options) for name in in_order(self._environment, syncs)]
+
+    def status(self, *syncs: str) -> list[SyncStatus]:
+        names = [self._environment.sync_name(name) for name in syncs or self.config.syncs]
+        with lake_faults(self._environment.storage):
+            return [reports.status_of(self._environment, name) for name in names]
+
+    def runs(self, sync: str | None = None, limit: int | None = 100) -> list[RunRecord]:
+        """Past runs with their logs, newest first."""
+        names = [self._environment.sync_name(sync)] if sync else list(self.config.syncs)
+        with lake_faults(self._environment.storage):
+            return reports.runs_of(self._environment, names, limit)
+
+    def dependencies(self) -> dict[str, list[str]]:
+        """For each sync, those that run before it."""
+        return dependencies(self._environment)
+
+    def watermark(self, sync: str) -> "Watermark":
+        return Watermark(self._environment, self._environment.sync_name(sync))
+
+    def verify(
+        self,
+        sync: str,
+        repair: bool = False,
+        allow_deletes: bool = False,
+        parameters: Mapping[str, Scalar] | None = None,
+        progress: Listener | None = None,
+    ) -> Verification:
+        """Compare source and table, keys and values. `repair` mends the table."""
+        name = self._environment.sync_name(sync)
+        workshop = replace(
+            self._environment.workshop(self.config.table_of(name)), announce=announcer(name, progress)
+        )
+        return verify(
+            self._environment, name, Options(False, allow_deletes, parameters or {}), workshop, repair=repair
+        )
+
+    def tables(self) -> list[str]:
+        with lake_faults(self._environment.storage):
+            return reports.table_names(self._environment)
+
+    def table(self, name: str) -> Table:
+        """A table of the lake. One that no sync feeds comes into being with its first `load`."""
+        return Table(
+            self._environment,
+            find_name(name, self._environment.feeders) or find_name(name, self.tables()) or name,
+        )
+
+    def sql(self, sql: str) -> pa.RecordBatchReader:
+        """Query the tables, their change logs and history, `lakemark.runs` and `lakemark.watermarks`."""
+        with lake_faults(self._environment.storage):
+            return query(self._environment, sql)
+
+    def maintain(self, *tables: str, purge: bool = False) -> list[Upkeep]:
+        """Compact, and remove what is past retention. `purge` removes all old versions and dropped columns."""
+        known = self.tables()
+        names = [match_name(name, known, "table") for name in tables] or known
+        return [maintain(self._environment, name, purge=purge) for name in names]
+
+    def discover(
+        self, source: str, pattern: str | None = None, kind: str | None = None, context: str | None = None
+    ) -> list[SourceObject]:
+        if source == "lake":
+            return [
+                SourceObject(name)
+                for name in self.tables()
+                if name.lower().startswith((pattern or "").rstrip("*").lower())
+            ]
+        return self._environment.source(source).objects(pattern, kind, context)
+
+    def describe(
+        self, source: str, object: str, kind: str | None = None, context: str | None = None
+    ) -> Description:
+        """An object's columns and key."""
+        sync = SyncConfig(source=source, object=object, kind=kind or "table", context=context)  # type: ignore[arg-type]
+        with self._environment.source(source).open(sync, Memory()) as session:
+            return session.describe(Relation(object))
+
+    def preview(self, sync: str | SyncConfig, rows: int = 20) -> pa.Table:
+        """The first rows that a sync, saved or not, would store."""
+        name = self._environment.sync_name(sync) if isinstance(sync, str) else "preview"
+        return preview(
+            self._environment, name, self.config.syncs[name] if isinstance(sync, str) else sync, rows
+        )
+
+
+@dataclass(frozen=True)
+class Watermark:
+    """How far one sync has read. The latest entry counts, not the highest."""
+
+    _environment: Environment
+    sync: str
+
+    def history(self) -> list[WatermarkEntry]:
+        """Oldest first."""
+        environment = self._environment
+        with lake_faults(environment.storage):
+            entries = reports.watermarks_of(environment, environment.config.table_of(self.sync))
+        return [entry for entry in entries if entry.sync == self.sync]
+
+    def show(self) -> WatermarkEntry | None:
+        return next(reversed(self.history()), None)
+
+    def set(self, value: Scalar | Mapping[str, Scalar]) -> WatermarkEntry:
+        """Make the next run read from `value`, or from a value for each field."""
+        texts = (
+            {name: str(each) for name, each in value.items()} if isinstance(value, Mapping) else str(value)
+        )
+        return set_watermark(self._environment, self.sync, texts)
+
+    def reset(self) -> WatermarkEntry:
+        """Make the next run read everything and replace the sync's rows."""
+        return reset_watermark(self._environment, self.sync)
+
+
+def _executor(engine: str) -> Executor:
+    if engine == "ray":
+        from lakemark.runs.ray_executor import RayExecutor
+
+        return RayExecutor()
+    if engine != "threads":
+        raise ConfigError(f"There is no engine named `{engine}`.", "Choose `threads` or `ray`.")
+    return Threads()

@@ -1,0 +1,107 @@
+"""Notices that a sync's definition has changed, and decides whether a reload would lose nothing."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+
+from lakemark.config.project import LAKE_SOURCE
+from lakemark.errors import Refused
+from lakemark.increments.start_point import VARIABLE
+from lakemark.runs.survey import Survey
+
+
+@dataclass(frozen=True)
+class Restart:
+    """A run that sets the saved watermark aside."""
+
+    reason: str
+    #: The sync's rows give way to what is read. Otherwise what is read is merged with them.
+    replaces: bool
+
+
+def digest(*values: object) -> str:
+    return sha256(repr(values).encode()).hexdigest()[:16]
+
+
+def definition_of(survey: Survey) -> dict[str, str]:
+    """Digests, since a query or a filter may hold a secret. What has no bearing on the rows is left out."""
+    sync, shape = survey.sync, survey.design.shape
+    variables = [pair for pair in survey.description.relation.variables if pair[0] != VARIABLE]
+    joins = [(join.table, join.mapping) for join in sync.join]
+    increment = None if survey.uses_delta else sync.incremental
+    protections = sorted(
+        (carried.name, carried.protection) for carried in shape.carried if carried.protection
+    )
+    return {
+        "source": digest(
+            survey.source.identity(sync), sync.kind, sync.context, joins, sync.inputs, sync.output
+        ),
+        "filter": digest(sync.filter, sorted(variables)),
+        "increment": digest(
+            increment and increment.model_dump_json(exclude={"overlap", "snapshots"}, exclude_defaults=True)
+        ),
+        "transformation": digest(
+            sorted(shape.formulas.items()),
+            (shape.record_mode, shape.deleted_when, shape.summed, shape.extremes),
+            protections and (protections, shape.protector.derived("definition")),
+        ),
+        "set of columns": digest(sorted((c.name, str(c.type)) for c in shape.carried)),
+    }
+
+
+def mirrors_source(survey: Survey) -> bool:
+    """The table holds what the source holds and nothing else, so a reload cannot lose anything."""
+    sync = survey.sync
+    if survey.design.mode == "snapshot" or sync.source == LAKE_SOURCE:
+        return True
+    deletes = sync.deletes != "never" and (survey.session.shows_deletes or sync.deletes is not None)
+    return (
+        survey.design.mode == "merge"
+        and deletes
+        and not sync.keep_when
+        and not survey.design.layout.aggregates("sum", "min", "max")
+    )
+
+
+def key_has_changed(survey: Survey) -> bool:
+    stored, wanted = ({*layout.key} - {"_sync"} for layout in (survey.entry.layout, survey.design.layout))
+    return bool(survey.entry.layout.columns) and stored != wanted
+
+
+def restart_for_change(survey: Survey) -> Restart | None:
+    state, design = survey.state, survey.design
+    if key_has_changed(survey):
+        if survey.entry.files and (
+            not mirrors_source(survey) or not survey.entry.layout.key or len(survey.entry.syncs) > 1
+        ):
+            raise _refusal(survey, "key or mode")
+        return Restart("the key or mode has changed", replaces=True)
+    changed = [
+        part for part, value in definition_of(survey).items() if state.definition.get(part, value) != value
+    ]
+    if (
+        survey.uses_delta
+        and survey.sync.source != LAKE_SOURCE
+        and (survey.session.numbers_lines or design.adds_up)
+    ):
+        # Records that are past cannot gain a column, and those to come need no reload for it.
+        changed = [part for part in changed if part != "set of columns"]
+    if not changed or design.mode == "snapshot" or not (survey.uses_delta or survey.sync.incremental):
+        return None
+    reason = f"the {' and the '.join(changed)} changed"
+    if survey.sync.source == LAKE_SOURCE or not (survey.entry.files or survey.entry.waiting):
+        return Restart(reason, replaces=True)
+    is_other_system = "source" in changed and not mirrors_source(survey) and not survey.session.numbers_lines
+    # Appended rows can be told from the table itself, or by their file. Sums and queued events cannot.
+    would_double = design.layout.aggregates("sum") or (
+        design.adds_up and survey.uses_delta and not survey.session.numbers_lines
+    )
+    if is_other_system or would_double:
+        raise _refusal(survey, changed[0])
+    return Restart(reason, replaces=False)
+
+
+def _refusal(survey: Survey, part: str) -> Refused:
+    return Refused(
+        f"The {part} of `{survey.name}` has changed, and a reload could lose or double rows that the table holds.",
+        f"Undo the change, or replace the rows with `lakemark run {survey.name} --full`.",
+    )

@@ -1,0 +1,182 @@
+"""Finds the rows that have vanished from the source, and on the way those that a watermark has missed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pyarrow as pa
+
+from lakemark.columns.sql import holds, mentioned
+from lakemark.columns.types import conform
+from lakemark.errors import Refused
+from lakemark.runs.planning import Plan
+from lakemark.runs.slicing import Harvest, read_in_full, rules_for
+from lakemark.selection.tree import Read, all_of
+from lakemark.shaping.shape import Shape
+from lakemark.sources.fetching import among
+from lakemark.store.comparison import Answer, Question, compare
+from lakemark.store.draft import Draft
+from lakemark.store.error_stack import read_stack, stacked_keys
+from lakemark.store.staging import Staged
+
+_SMALL_TABLE = 100
+#: Beyond this many missed rows, reading everything is quicker than asking for each.
+_MOST_FETCHED = 200_000
+
+
+@dataclass(frozen=True)
+class Settlement:
+    """Passes to apply before and after the run's own records."""
+
+    before: tuple[Staged, ...] = ()
+    after: tuple[Staged, ...] = ()
+    #: All keys have been compared.
+    is_thorough: bool = False
+    #: Rows that a watermark had missed.
+    missed: int = 0
+
+
+def settle(plan: Plan, draft: Draft, harvest: Harvest) -> Settlement:
+    """Call this before repeats are taken out of the harvest: they are rows that still exist."""
+    passes, restarts = harvest.passes(), plan.replaces and draft.entry.layout.aggregates("sum", "min", "max")
+    if not (draft.entry.files or draft.entry.waiting or len(harvest.parts) > 1):
+        return Settlement(is_thorough=plan.is_complete and not harvest.more and not harvest.is_resumed)
+    infers = plan.replaces or plan.delete_interval is not None
+    is_full_file = bool(harvest.parts) and harvest.parts[-1].is_file and plan.delete_interval is not None
+    if not (infers and (not harvest.more or restarts or is_full_file)):
+        return Settlement()
+    question = question_for(plan, draft)
+    if restarts and (harvest.more or not is_full_file):
+        answer = compare(draft, passes, replace(question, restart=True))
+        return Settlement(before=_guarded(plan, answer, trusted=harvest.more), is_thorough=True)
+    if is_full_file:
+        last = harvest.results[-1]
+        if not last.records and not may_clear(plan, draft):
+            return Settlement()
+        return Settlement(
+            after=_guarded(plan, compare(draft, [last.staged], question, passes), trusted=not last.records)
+        )
+    if plan.is_complete and (plan.delta or plan.whole == plan.widest):
+        return Settlement(
+            after=_guarded(plan, compare(draft, passes, question), trusted=not harvest.records),
+            is_thorough=True,
+        )
+    if plan.compares_keys or (plan.is_complete and not plan.delta) or (plan.state.partial and not plan.delta):
+        return _compare_keys(plan, draft, question, passes)
+    if scopes := _stored_scopes(plan, draft):
+        answer = compare(draft, passes, replace(question, scopes=scopes))
+        return Settlement(after=_guarded(plan, replace(answer, stored=max(answer.stored, draft.entry.rows))))
+    return Settlement()
+
+
+def question_for(plan: Plan, draft: Draft) -> Question:
+    survey = plan.survey
+    shape, condition = survey.design.shape, survey.sync.keep_when
+    stack = read_stack(draft.storage, draft.entry.syncs.get(survey.name, plan.state).error_stack)
+    question = Question(owner=shape.owner, diverted=stacked_keys(stack, rules_for(plan, draft).stack_key))
+    if question.diverted is not None:
+        question = replace(question, diverted=_as_stored(question.diverted, draft))
+    if not condition:
+        return question
+    names = {*mentioned(draft.entry.layout.schema.names, condition)}
+    names |= {carried.name for carried in shape.carried if mentioned([carried.source.name], condition)}
+    return replace(question, spared=partial(_is_kept, shape, condition), spared_columns=tuple(names))
+
+
+def _is_kept(shape: Shape, condition: str, rows: pa.Table) -> pa.ChunkedArray:
+    return holds(shape.under_both_names(rows), condition, "`keep_when`")
+
+
+def may_clear(plan: Plan, draft: Draft) -> bool:
+    """A full read has found nothing while the table has rows."""
+    survey = plan.survey
+    if survey.sync.on_empty == "keep":
+        draft.warnings.append("The source gave no rows. The table keeps its own, as `on_empty: keep` says.")
+        return False
+    if survey.sync.on_empty == "clear" or plan.options.allow_deletes:
+        return True
+    raise Refused(
+        f"{survey.description.relation} gave no rows, while the table has some. It may be in the middle of a refill.",
+        "If it is really empty, run with `--allow-deletes`, or set `on_empty` to `clear` or `keep`.",
+    )
+
+
+def read_keys(plan: Plan, draft: Draft, read: Read, also: Sequence[str] = ()) -> Harvest:
+    rules = rules_for(plan, draft)
+    shape = rules.shape.narrowed([*draft.entry.layout.key, *also])
+    gauge = rules.gauge if rules.keeps_recency else None
+    columns = tuple(dict.fromkeys((*shape.columns, *(gauge.columns if gauge else ()))))
+    # A bad value has had its say when its row was loaded.
+    rules = replace(rules, shape=shape, columns=columns, bad_values="nullify", gauge=gauge)
+    return read_in_full(plan, draft, rules, replace(read, columns=columns))
+
+
+def _compare_keys(plan: Plan, draft: Draft, question: Question, passes: Sequence[Staged]) -> Settlement:
+    survey, gauge = plan.survey, plan.window.gauge
+    marks = tuple(name for column in (gauge.columns if gauge else ()) if (name := survey.stored_name(column)))
+
+    def ask(read: Read, question: Question) -> tuple[Answer, int]:
+        keys = read_keys(plan, draft, read, question.columns)
+        return compare(draft, keys.passes(), question, passes), keys.records
+
+    with_marks = replace(question, columns=marks, collect=True)
+    vanished, found = ask(plan.widest, with_marks if plan.whole == plan.widest else question)
+    if not found and vanished.extra and not may_clear(plan, draft):
+        return Settlement()
+    deletes = _guarded(plan, vanished, trusted=not found)
+    missed = vanished if plan.whole == plan.widest or plan.is_complete else ask(plan.whole, with_marks)[0]
+    count = Staged(missed.corrections).rows if not draft.entry.layout.aggregates("sum") else 0
+    fetched = _fetch(plan, draft, Staged(missed.corrections)) if count else []
+    return Settlement(after=(*deletes, *fetched), is_thorough=True, missed=count)
+
+
+def _fetch(plan: Plan, draft: Draft, keys: Staged) -> list[Staged]:
+    design, read = plan.survey.design, plan.whole
+    carried = [
+        each for name in design.key if (each := design.carried(name)) and each.type == each.source.type
+    ]
+    if len(carried) == len(design.key) and keys.rows <= _MOST_FETCHED:
+        rows = pa.concat_tables(
+            piece.extent().read(draft.storage).select(list(design.key)) for piece in keys.pieces
+        )
+        read = replace(read, where=all_of(read.where, among([each.source for each in carried], rows)))
+    rules = rules_for(plan, draft)
+    return read_in_full(
+        plan, draft, replace(rules, gauge=rules.gauge if rules.keeps_recency else None), read
+    ).passes()
+
+
+def _stored_scopes(plan: Plan, draft: Draft) -> tuple[pa.Table, ...]:
+    """The window's scopes in the table's terms. One that the table cannot express is left to the key comparison."""
+    survey, scopes = plan.survey, []
+    is_moving = plan.read.where != plan.widest.where
+    for scope in () if is_moving else plan.window.scopes:
+        names = [survey.stored_name(survey.description.column(name)) for name in scope.schema.names]
+        if all(names) and len(scope):
+            scopes.append(_as_stored(scope.rename_columns(names), draft))
+    return tuple(scopes)
+
+
+def _as_stored(rows: pa.Table, draft: Draft) -> pa.Table:
+    return conform(rows, pa.schema([draft.entry.layout.schema.field(name) for name in rows.schema.names]))
+
+
+def _guarded(plan: Plan, answer: Answer, *, trusted: bool = False) -> tuple[Staged, ...]:
+    survey = plan.survey
+    if not (trusted or survey.session.sends_plain_images):
+        check_share(answer, survey.sync.max_deleted, confirmed=plan.options.allow_deletes)
+    return (Staged(answer.deletes),) if answer.deletes else ()
+
+
+def check_share(answer: Answer, limit: float, *, confirmed: bool) -> None:
+    too_many = (
+        answer.extra == answer.stored
+        if answer.stored < _SMALL_TABLE
+        else answer.extra > limit * answer.stored
+    )
+    if answer.extra and too_many and limit < 1 and not confirmed:
+        raise Refused(
+            f"{answer.extra:,} of the table's {answer.stored:,} rows are no longer in the source, "
+            f"which is more than `max_deleted` ({limit:.0%}) lets one run delete.",
+            "Check the source and the filter. If the rows are really gone, run with `--allow-deletes`.",
+        )

@@ -1,0 +1,251 @@
+"""The read task: one slice of a source, measured, shaped and staged."""
+
+import re
+from collections import Counter
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakemark.columns import own
+from lakemark.columns.hashes import hash_rows
+from lakemark.columns.keys import Mask, describe_key, shorten
+from lakemark.columns.types import type_name
+from lakemark.errors import DataError
+from lakemark.increments.gauge import Gauge, Readings
+from lakemark.lake.entry import DataFile
+from lakemark.lake.parquet import write_file
+from lakemark.selection.relations import Column
+from lakemark.shaping.shape import Shape
+from lakemark.sources.protocol import LINE, Notice, Outgrown, Reached, Reader
+from lakemark.store.error_stack import MOST_DIVERTED, Diverter, as_text
+from lakemark.store.records import check_keys
+from lakemark.store.seen import HASH, STORED_HASH
+from lakemark.store.staging import Stage, Staged
+from lakemark.store.tasks import Tick
+
+_HASHES_PER_FILE = 500_000
+
+
+@dataclass(frozen=True)
+class Feed:
+    reader: Reader
+    #: Where the rows come from, for messages.
+    origin: str
+    is_file: bool = False
+    first_line: int = 1
+
+
+@dataclass(frozen=True)
+class Hashing:
+    #: Every row, or those that the next run may read again.
+    rows: Literal["all", "window"]
+    secret: bytes = field(default=b"", repr=False)
+    #: The columns to hash as well for a comparison with stored rows.
+    stored_columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How every slice of one read is treated."""
+
+    columns: tuple[Column, ...]
+    shape: Shape
+    #: Names a row in messages. It is enforced where the stage has a key.
+    key: tuple[str, ...] = ()
+    bad_values: Literal["fail", "nullify", "divert"] = "fail"
+    #: Keys that wait in the error stack.
+    blocked: pa.Table | None = None
+    gauge: Gauge | None = None
+    drops_older: bool = False
+    keeps_recency: bool = False
+    hashing: Hashing | None = None
+    #: Source columns whose last values say where a capped read goes on.
+    paged_by: tuple[str, ...] = ()
+
+    @property
+    def stack_key(self) -> pa.Schema:
+        return pa.schema([(c.name, c.stored_type) for c in self.shape.carried if c.name in self.key])
+
+
+@dataclass
+class SliceResult:
+    staged: Staged = field(default_factory=Staged)
+    #: Rows as the source sent them.
+    rows: int = 0
+    #: Rows of the window, staged or diverted.
+    records: int = 0
+    readings: Readings = field(default_factory=Readings)
+    nullified: Counter[str] = field(default_factory=Counter)
+    notices: list[str] = field(default_factory=list)
+    position: dict[str, Any] = field(default_factory=dict)
+    watermark: str | None = None
+    more: bool = False
+    hashes: list[DataFile] = field(default_factory=list)
+    diverted: list[DataFile] = field(default_factory=list)
+    last_key: tuple[str, ...] = ()
+    attempt: int = 0
+
+
+@dataclass(frozen=True)
+class ReadSlice:
+    feeds: tuple[Feed, ...]
+    rules: Rules
+    stage: Stage
+    number: int
+
+    def __call__(self, tick: Tick) -> SliceResult:
+        return _Reading(self, tick).run()
+
+
+class _Reading:
+    def __init__(self, task: ReadSlice, tick: Tick) -> None:
+        self.task, self.rules, self.stage, self.tick = task, task.rules, task.stage, tick
+        self.result = SliceResult()
+        self.diverter = Diverter(task.rules.stack_key, task.rules.blocked)
+        self.hashes: list[pa.Table] = []
+
+    def run(self) -> SliceResult:
+        with closing(self._records()) as records:
+            self.result.staged = Staged(self.stage.write_all(records))
+        self._save_hashes()
+        if diverted := self.diverter.diverted:
+            self.result.diverted.append(
+                write_file(self.stage.storage, self.stage.folder, pa.concat_tables(diverted))
+            )
+        return self.result
+
+    def _records(self) -> Generator[pa.Table, None, None]:
+        result = self.result
+        for feed in self.task.feeds:
+            line = feed.first_line
+            for item in feed.reader():
+                if isinstance(item, Notice):
+                    result.notices += [] if item.text in result.notices else [item.text]
+                elif isinstance(item, Reached):
+                    result.position |= item.position
+                    result.more, result.watermark = item.more, item.watermark
+                else:
+                    self.tick(len(item))
+                    if len(item):
+                        yield self._shaped(item, feed, line)
+                    line += len(item)
+
+    def _shaped(self, batch: pa.RecordBatch, feed: Feed, line: int) -> pa.Table:
+        rules, shape, result = self.rules, self.rules.shape, self.result
+        result.rows += len(batch)
+        result.last_key = tuple(str(as_text(batch[name][-1:])[0]) for name in rules.paged_by)
+        lines = batch.columns[-1] if rules.columns[-1] == LINE else pa.arange(line, line + len(batch))
+        may_return, recency = np.ones(len(batch), dtype=bool), None
+        if rules.gauge:
+            measured = rules.gauge.measure(batch, result.readings)
+            may_return, recency, wanted = measured.may_return, measured.recency, measured.wanted
+            if rules.drops_older and not wanted.all():
+                batch, lines, may_return, recency = (
+                    batch.filter(wanted),
+                    lines.filter(wanted),
+                    may_return[wanted],
+                    recency.filter(wanted),
+                )
+        records = own.record_numbers(self.task.number, result.records, len(batch))
+        result.records += len(batch)
+        rows, bad = shape.parse(batch)
+        texts = {
+            c.name: values for c, values in zip(shape.carried, batch.columns, strict=False) if c.name in bad
+        }
+        self._hash(rows, records, may_return)
+        rows = shape.protect(rows)
+        if bad:
+            self._meet_bad_values(rows, texts, bad, feed, lines)
+        if rules.bad_values == "divert":
+            kept = ~self._divert(rows, texts, bad, feed, lines, records)
+            rows, records, recency = rows.filter(kept), records.filter(kept), recency and recency.filter(kept)
+        rows = shape.finish(rows, records, feed.origin if feed.is_file else None)
+        if rules.keeps_recency and recency is not None:
+            rows = rows.append_column(own.RECENCY, recency)
+        return for_stage(rows, shape, self.stage, feed.origin)
+
+    def _meet_bad_values(
+        self, rows: pa.Table, texts: dict[str, pa.Array], bad: dict[str, Mask], feed: Feed, lines: pa.Array
+    ) -> None:
+        for carried in (carried for carried in self.rules.shape.carried if carried.name in bad):
+            index, source = int(bad[carried.name].argmax()), carried.source
+            value = "a value" if carried.protection else f"`{shorten(texts[carried.name][index])}`"
+            if (
+                source.type == carried.type
+                and pa.types.is_timestamp(source.type)
+                and re.search(r":\d\d\.\d{7,9}", value)
+            ):
+                wider = tuple(replace(c, type=pa.string()) if c == source else c for c in self.rules.columns)
+                raise Outgrown(f"Column `{source.name}` holds {value}, finer than a microsecond.", "", wider)
+            if self.rules.bad_values == "fail":
+                key = [name for name in self.rules.key if name in rows.schema.names and name not in bad]
+                row = (
+                    f"line {lines[index]}"
+                    if feed.is_file
+                    else f"the row with {describe_key(rows, key or rows.schema.names[:3], index)}"
+                )
+                raise DataError(
+                    f"Column `{source.name}` holds {value} in {row} of {feed.origin}, which is no {type_name(carried.type)}.",
+                    f"Correct it, keep it with `types: {{{source.name}: string}}`, or set `bad_values` to `nullify` or `divert`.",
+                )
+            if self.rules.bad_values == "nullify":
+                self.result.nullified[source.name] += int(bad[carried.name].sum())
+
+    def _divert(
+        self,
+        rows: pa.Table,
+        texts: dict[str, pa.Array],
+        bad: dict[str, Mask],
+        feed: Feed,
+        lines: pa.Array,
+        records: pa.Array,
+    ) -> Mask:
+        protected = {carried.name for carried in self.rules.shape.carried if carried.protection}
+        shown = {name: rows[name] if name in protected else as_text(values) for name, values in texts.items()}
+        positions = pc.binary_join_element_wise(feed.origin, lines.cast(pa.string()), ":")
+        diverted = self.diverter.divert(rows.append_column(own.RECORD, records), shown, bad, positions)
+        if sum(map(len, self.diverter.diverted)) > MOST_DIVERTED:
+            raise DataError(
+                f"More than {MOST_DIVERTED:,} records of {feed.origin} would go to the error stack.",
+                "Check `types` and `format`: a whole column seems to be misread.",
+            )
+        return diverted
+
+    def _hash(self, rows: pa.Table, records: pa.Array, may_return: Mask) -> None:
+        if (hashing := self.rules.hashing) is None:
+            return
+        if hashing.rows == "window":
+            chosen = np.flatnonzero(may_return)
+            rows, records = rows.take(chosen), records.take(chosen)
+        hashes = {HASH: hash_rows(rows, rows.schema.names, hashing.secret), own.RECORD: records}
+        if hashing.stored_columns:
+            hashes[STORED_HASH] = hash_rows(rows, hashing.stored_columns, hashing.secret)
+        self.hashes.append(pa.table(hashes))
+        if sum(map(len, self.hashes)) >= _HASHES_PER_FILE:
+            self._save_hashes()
+
+    def _save_hashes(self) -> None:
+        if any(map(len, self.hashes)):
+            self.result.hashes.append(
+                write_file(self.stage.storage, self.stage.folder, pa.concat_tables(self.hashes))
+            )
+        self.hashes.clear()
+
+
+def for_stage(rows: pa.Table, shape: Shape, stage: Stage, origin: str) -> pa.Table:
+    """A keyed table takes record modes. One without a key keeps them as a column, or holds live rows only."""
+    if stage.key:
+        check_keys(rows, stage.key, origin)
+        return rows
+    if own.MODE in shape.schema.names:
+        return rows
+    if shape.has_modes:
+        rows = rows.filter(
+            pc.invert(pc.is_in(rows[own.MODE], pa.array([own.DELETE, own.REVERSE, own.BEFORE])))
+        )
+    return rows.drop_columns(own.MODE)

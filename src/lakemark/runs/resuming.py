@@ -1,0 +1,103 @@
+"""Lets a long load that was killed or cut off keep the slices that it finished."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+from lakemark.errors import PassingFault, TableHeld
+from lakemark.lake.entry import Begun
+from lakemark.lake.ledger import Ledger, from_json, to_json
+from lakemark.lake.storage import Storage
+from lakemark.runs.reading import ReadSlice, SliceResult
+from lakemark.store.staging import Piece
+from lakemark.store.tasks import Tick
+
+
+@dataclass(frozen=True)
+class Attempt:
+    fingerprint: str
+    begun: Begun
+    columns: tuple[str, ...]
+    points: tuple[tuple[str, ...], ...]
+    number: int = 0
+
+
+@dataclass
+class Resumption:
+    storage: Storage
+    folder: str
+    fingerprint: str
+    earlier: Attempt | None
+    #: Something lies in the folder, usable or not.
+    in_use: bool
+
+    @classmethod
+    def find(cls, ledger: Ledger, sync: str, fingerprint: str) -> "Resumption":
+        folder = ledger.path(f"resume/{sync}")
+        try:
+            attempt = from_json(Attempt, ledger.storage.read(f"{folder}/attempt.json").to_pybytes())
+        except (FileNotFoundError, ValueError):
+            return cls(ledger.storage, folder, fingerprint, None, in_use=False)
+        return cls(
+            ledger.storage, folder, fingerprint, attempt if attempt.fingerprint == fingerprint else None, True
+        )
+
+    @property
+    def begun(self) -> Begun | None:
+        return self.earlier.begun if self.earlier else None
+
+    def begin(self, begun: Begun, columns: tuple[str, ...], points: tuple[tuple[str, ...], ...]) -> Attempt:
+        """The attempt to make. It keeps the cut points of an earlier one, so that the slices are the same."""
+        if self.earlier and self.earlier.columns == columns:
+            attempt = replace(self.earlier, number=self.earlier.number + 1)
+        else:
+            self.discard()
+            attempt = Attempt(self.fingerprint, begun, columns, points)
+        self.in_use = True
+        self.storage.write(f"{self.folder}/attempt.json", to_json(attempt))
+        return attempt
+
+    @contextmanager
+    def kept_after_interruption(self) -> Iterator[None]:
+        """After any other failure the slices may hold its cause, and after success they are spent."""
+        try:
+            yield
+        except (PassingFault, TableHeld, KeyboardInterrupt, SystemExit):
+            self.in_use = False
+            raise
+        finally:
+            if self.in_use:
+                with suppress(OSError):
+                    self.discard()
+
+    def discard(self) -> None:
+        self.storage.delete([f"{self.folder}/attempt.json"])
+        self.storage.delete_folder(self.folder)
+
+
+@dataclass(frozen=True)
+class ResumableSlice:
+    task: ReadSlice
+    attempt: int
+
+    def __call__(self, tick: Tick) -> SliceResult:
+        stage = self.task.stage
+        path = f"{stage.folder}/slice-{self.task.number}.json"
+        if self.attempt and (done := _finished(stage.storage, path)):
+            tick(done.rows)
+            return done
+        result = replace(self.task(tick), attempt=self.attempt)
+        stage.storage.write(path, to_json(result), durable=False)
+        return result
+
+
+def _finished(storage: Storage, path: str) -> SliceResult | None:
+    try:
+        result = from_json(SliceResult, storage.read(path).to_pybytes())
+    except (FileNotFoundError, ValueError):
+        return None
+    for item in (*result.staged.items, *result.hashes, *result.diverted):
+        stored = storage.stat(item.path)
+        if stored is None or stored.size != (item.offsets[-1] if isinstance(item, Piece) else item.size):
+            return None
+    return result

@@ -1,0 +1,323 @@
+"""Turns a plan into read tasks, runs them, and sums up what they found."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import groupby, pairwise
+from typing import Any
+
+import pyarrow as pa
+
+from lakemark.errors import ConfigError, Refused
+from lakemark.increments.gauge import Readings
+from lakemark.lake.entry import DataFile
+from lakemark.runs.planning import Plan
+from lakemark.runs.reading import Feed, Hashing, ReadSlice, Rules, SliceResult
+from lakemark.runs.resuming import ResumableSlice
+from lakemark.selection.relations import Column
+from lakemark.selection.tree import IsNull, Predicate, Read, all_of, any_of, beyond
+from lakemark.sources.fetching import alternatives
+from lakemark.sources.protocol import Cuts, Part
+from lakemark.store.draft import Draft
+from lakemark.store.error_stack import read_stack, stacked_keys
+from lakemark.store.folding import condensed
+from lakemark.store.inbound import request_of_activation
+from lakemark.store.staging import Sizing, Stage, Staged
+
+_SHORT_LISTS_PER_TASK = 200_000
+
+
+@dataclass
+class Harvest:
+    """What the read tasks of one run brought."""
+
+    results: list[SliceResult]
+    stage: Stage
+    ordered: bool
+    #: The window is not finished.
+    more: bool = False
+    #: The parts of a delta that were read.
+    parts: Sequence[Part] = ()
+    #: Slices from different attempts may hold the same row.
+    may_overlap: bool = False
+    is_resumed: bool = False
+    hashing: Hashing | None = None
+    readings: Readings = field(init=False, default_factory=Readings)
+
+    def __post_init__(self) -> None:
+        for result in self.results:
+            self.readings.add(result.readings)
+
+    @property
+    def records(self) -> int:
+        return sum(result.records for result in self.results)
+
+    @property
+    def hashes(self) -> list[DataFile]:
+        return [file for result in self.results for file in result.hashes]
+
+    def passes(self) -> list[Staged]:
+        attempt: Callable[[SliceResult], int] = (
+            (lambda result: result.attempt) if self.may_overlap else lambda _: 0
+        )
+        groups = groupby(sorted(self.results, key=attempt), attempt)
+        return [
+            Staged(tuple(item for result in group for item in result.staged.items), self.ordered)
+            for _, group in groups
+        ]
+
+    def position(self) -> dict[str, Any]:
+        patches = [*(part.position for part in self.parts), *(result.position for result in self.results)]
+        return {name: value for patch in patches for name, value in patch.items()}
+
+    def warnings(self) -> list[str]:
+        nullified = sum((result.nullified for result in self.results), Counter[str]())
+        notices = dict.fromkeys(notice for result in self.results for notice in result.notices)
+        return [
+            *notices,
+            *(
+                f"{count:,} bad value(s) in `{name}` were stored as NULL."
+                for name, count in nullified.items()
+            ),
+        ]
+
+
+def rules_for(plan: Plan, draft: Draft, read: Read | None = None) -> Rules:
+    """The plain rules: every row of the read is shaped and staged."""
+    survey, window = plan.survey, plan.window
+    provided = survey.design.shape.schema.names
+    shape = replace(
+        survey.design.shape, schema=pa.schema([f for f in draft.entry.layout.schema if f.name in provided])
+    )
+    needs_recency = (
+        survey.design.mode == "merge" and not survey.design.key_is_declared and not is_ordered(plan)
+    )
+    rules = Rules((read or plan.read).columns, shape, survey.design.key, survey.sync.bad_values)
+    if plan.state.error_stack and not plan.is_complete:
+        stack = read_stack(draft.storage, plan.state.error_stack)
+        rules = replace(rules, blocked=stacked_keys(stack, rules.stack_key))
+    return replace(rules, gauge=window.gauge, keeps_recency=needs_recency)
+
+
+def is_ordered(plan: Plan) -> bool:
+    design = plan.survey.design
+    return (
+        plan.delta is not None
+        or design.shape.record_mode is not None
+        or design.layout.aggregates("sum", "min", "max")
+    )
+
+
+def read_window(plan: Plan, draft: Draft) -> Harvest:
+    rules = replace(
+        rules_for(plan, draft), drops_older=not plan.window.trusts_source, hashing=_hashing(plan, draft)
+    )
+    return replace(_read_window(plan, draft, rules), hashing=rules.hashing)
+
+
+def _read_window(plan: Plan, draft: Draft, rules: Rules) -> Harvest:
+    survey, layout = plan.survey, draft.entry.layout
+    stage = replace(draft.stage, request=draft.entry.last_request + 1)
+    if layout.key:
+        is_automatic = survey.sync.activate.when == "auto"
+        stage = replace(
+            stage,
+            request=request_of_activation(draft) if is_automatic else None,
+            condense=partial(condensed, layout) if layout.aggregates("sum", "min", "max") else None,
+        )
+    if plan.delta:
+        return read_delta(plan, draft, rules, stage)
+    selections = [
+        option
+        for where in plan.window.selections
+        for option in alternatives(survey.session, all_of(plan.read.where, where))
+    ]
+    if plan.is_capped and len(selections) == 1:
+        return _read_page(plan, draft, rules, stage, replace(plan.read, where=selections[0]))
+    reads = [replace(plan.read, where=where) for where in selections]
+    cuts = _cuts(plan, reads, rules, stage.sizing)
+    if cuts is None or not _can_resume(plan, cuts):
+        return read_all(plan, draft, rules, stage, reads, cuts)
+    points = tuple(tuple(map(str, point)) for point in cuts.points)
+    attempt = plan.resumption.begin(plan.begun, tuple(column.name for column in cuts.columns), points)
+    cuts = replace(cuts, points=attempt.points) if attempt.number else cuts
+    stage = replace(stage, folder=plan.resumption.folder)
+    tasks = [ResumableSlice(task, attempt.number) for task in _tasks(plan, rules, stage, reads, cuts)]
+    results = draft.run("reading", tasks, _expected_rows(plan), _readers(plan))
+    return Harvest(
+        results, stage, is_ordered(plan), may_overlap=not cuts.stable, is_resumed=attempt.number > 0
+    )
+
+
+def read_in_full(plan: Plan, draft: Draft, rules: Rules, read: Read, stage: Stage | None = None) -> Harvest:
+    """Stage all rows of any read, besides the run's window."""
+    reads = [replace(read, where=where) for where in alternatives(plan.survey.session, read.where)]
+    stage = stage or draft.stage
+    return read_all(plan, draft, rules, stage, reads, _cuts(plan, reads, rules, stage.sizing))
+
+
+def read_all(
+    plan: Plan, draft: Draft, rules: Rules, stage: Stage, reads: list[Read], cuts: Cuts | None
+) -> Harvest:
+    expected = _expected_rows(plan) if cuts else None
+    return Harvest(
+        draft.run("reading", _tasks(plan, rules, stage, reads, cuts), expected, _readers(plan)),
+        stage,
+        is_ordered(plan),
+    )
+
+
+def _cuts(plan: Plan, reads: list[Read], rules: Rules, sizing: Sizing) -> Cuts | None:
+    # Records of one key must pass the error stack in one line.
+    if len(reads) != 1 or (rules.bad_values == "divert" and not plan.survey.design.key_is_declared):
+        return None
+    row_weight = sum(
+        column.type.bit_width / 8 if pa.types.is_primitive(column.type) else 14 for column in rules.columns
+    )
+    cuts = plan.survey.session.cuts(
+        reads[0], max(1000, min(Sizing().rows, int(Sizing().weight / row_weight)))
+    )
+    return cuts if cuts and cuts.points else None
+
+
+def _tasks(plan: Plan, rules: Rules, stage: Stage, reads: list[Read], cuts: Cuts | None) -> list[ReadSlice]:
+    session = plan.survey.session
+    if cuts:
+        [whole] = reads
+        key = _source_key(plan) if cuts.sorted_cheaply and stage.key else ()
+        order = key if key[:1] == cuts.columns[:1] else ()
+        reads = [replace(whole, where=all_of(whole.where, span), order_by=order) for span in _spans(cuts)]
+    feeds = [Feed(session.reader(read), str(read.relation)) for read in reads]
+    each = (
+        1
+        if cuts
+        else max(1, min(_SHORT_LISTS_PER_TASK // session.max_keys, -(-len(feeds) // _readers(plan))))
+    )
+    return [
+        ReadSlice(tuple(feeds[at : at + each]), rules, stage, at // each) for at in range(0, len(feeds), each)
+    ]
+
+
+def _spans(cuts: Cuts) -> list[Predicate]:
+    columns, points = cuts.columns, cuts.points
+    first = any_of(beyond(columns, "<", points[0]), *([IsNull(columns[0])] if columns[0].nullable else []))
+    middle = (
+        all_of(beyond(columns, ">=", low), beyond(columns, "<", high)) for low, high in pairwise(points)
+    )
+    return [first, *middle, beyond(columns, ">=", points[-1])]
+
+
+def _source_key(plan: Plan) -> tuple[Column, ...]:
+    survey = plan.survey
+    if survey.description.key:
+        return tuple(map(survey.description.column, survey.description.key))
+    carried = [survey.design.carried(name) for name in survey.design.key]
+    return tuple(each.source for each in carried if each) if all(carried) else ()
+
+
+def _can_resume(plan: Plan, cuts: Cuts) -> bool:
+    """What changes between attempts must be found by a later run: by its watermark, or by comparing keys."""
+    survey = plan.survey
+    is_spellable = not any(isinstance(value, bytes) for point in cuts.points for value in point)
+    is_secret = any(c.protection and c.source in cuts.columns for c in survey.design.shape.carried)
+    catches_up = bool(plan.window.bounds) and survey.design.mode != "snapshot" and plan.is_complete
+    mends = plan.delete_interval is not None and plan.window.gauge is not None and not plan.survey.entry.files
+    return is_spellable and not is_secret and catches_up and (cuts.stable or mends)
+
+
+def _read_page(plan: Plan, draft: Draft, rules: Rules, stage: Stage, read: Read) -> Harvest:
+    key, limit = _source_key(plan), plan.survey.sync.max_rows_per_run
+    plain = {carried.source for carried in rules.shape.carried if not carried.protection}
+    if not key or not plain.issuperset(key) or any(pa.types.is_binary(column.type) for column in key):
+        raise ConfigError(
+            "`max_rows_per_run` saves the last key read, so it needs a key that is neither binary nor protected.",
+            "Name such a `key`, or remove the limit.",
+        )
+    if plan.state.partial:
+        read = replace(read, where=all_of(read.where, beyond(key, ">", plan.state.partial.after)))
+    feed = Feed(plan.survey.session.reader(replace(read, order_by=key, limit=limit)), str(read.relation))
+    rules = replace(rules, paged_by=tuple(column.name for column in key))
+    [result] = draft.run("reading", [ReadSlice((feed,), rules, stage, 0)], limit)
+    return Harvest([result], stage, is_ordered(plan), more=result.rows == limit)
+
+
+def read_delta(plan: Plan, draft: Draft, rules: Rules, stage: Stage) -> Harvest:
+    assert plan.delta is not None
+    sync, parts, rows = plan.survey.sync, [], 0
+    for part in plan.delta.parts:
+        parts.append(part)
+        rows += part.estimated_rows or 0
+        if (
+            sync.max_rows_per_run
+            and rows >= sync.max_rows_per_run
+            and part.position
+            and plan.survey.design.mode != "snapshot"
+        ):
+            break
+    groups: list[list[Part]] = []
+    for part in parts:
+        room = (
+            bool(groups)
+            and sum(each.estimated_rows or 0 for each in (*groups[-1], part)) <= stage.sizing.rows
+        )
+        is_full_file = part.is_file and part is parts[-1] and plan.delete_interval is not None
+        if not groups or is_full_file or not (room or rules.bad_values == "divert"):
+            groups.append([])
+        groups[-1].append(part)
+    tasks = [
+        ReadSlice(
+            tuple(Feed(part.reader, part.label, part.is_file, part.first_line) for part in group),
+            rules,
+            stage,
+            number,
+        )
+        for number, group in enumerate(groups)
+    ]
+    results = draft.run("reading", tasks, rows or None, _readers(plan))
+    more = len(parts) < len(plan.delta.parts) or any(result.more for result in results)
+    return Harvest(results, stage, ordered=True, more=more, parts=parts)
+
+
+def _hashing(plan: Plan, draft: Draft) -> Hashing | None:
+    survey, known_by = plan.survey, plan.repeats_known_by
+    secret = plan.hash_secret
+    if known_by == "table":
+        return hashing_against_table(plan, draft)
+    if known_by:
+        return Hashing("all", secret)
+    if plan.delta or (
+        survey.sync.incremental is None and (survey.design.mode != "append" or survey.sync.stamp)
+    ):
+        return None
+    if plan.window.gauge and not plan.window.trusts_source:
+        return Hashing("window", secret)
+    return Hashing("all", secret) if survey.design.adds_up or not plan.is_complete else None
+
+
+def hashing_against_table(plan: Plan, draft: Draft) -> Hashing:
+    """Stored rows can be compared only by the columns that they have had all along, as plain copies."""
+    survey, schema = plan.survey, draft.entry.layout.schema
+    before = [
+        column.name
+        for column in survey.entry.layout.live
+        if not column.protection and column.name in schema.names
+    ]
+    comparable = tuple(
+        name
+        for name in before
+        if (found := survey.design.carried(name)) and found.type == schema.field(name).type
+    )
+    if not comparable:
+        raise Refused(
+            "No column can tell the table's rows from new ones.", "Reload with `lakemark run --full`."
+        )
+    return Hashing("all", plan.hash_secret, comparable)
+
+
+def _expected_rows(plan: Plan) -> int | None:
+    return plan.survey.description.estimated_rows if plan.is_complete else None
+
+
+def _readers(plan: Plan) -> int:
+    return plan.survey.source.config.connections

@@ -1,0 +1,217 @@
+"""A sync's source, opened and described, and the table that it would make."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import date
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakemark.columns.types import parse_type
+from lakemark.config.project import LAKE_SOURCE
+from lakemark.config.sync import Scalar, SyncConfig
+from lakemark.errors import ConfigError, PassingFault, SourceError
+from lakemark.increments.start_point import EARLIEST_TIME, VARIABLE, is_count
+from lakemark.increments.window import Situation
+from lakemark.lake.entry import Begun, Entry, SyncState
+from lakemark.lake.parquet import stream_files
+from lakemark.runs.environment import Environment
+from lakemark.selection.filters import parse_filter
+from lakemark.selection.mapping import parse_mapping
+from lakemark.selection.relations import Column, Description, Joined, Relation
+from lakemark.selection.tree import EVERYTHING, Predicate
+from lakemark.selection.variables import names_in
+from lakemark.shaping.design import Design, Setting, design_sync
+from lakemark.shaping.shape import Lookup
+from lakemark.sources.protocol import Clock, Memory, Session, Source
+from lakemark.store.unkeyed import Portion
+
+
+@dataclass(frozen=True)
+class Survey:
+    environment: Environment
+    name: str
+    sync: SyncConfig
+    entry: Entry
+    source: Source
+    session: Session
+    clock: Clock
+    description: Description
+    design: Design
+
+    @property
+    def state(self) -> SyncState:
+        return self.entry.syncs.get(self.name, SyncState())
+
+    @property
+    def uses_delta(self) -> bool:
+        return _uses_delta(self.sync, self.session)
+
+    @property
+    def portion(self) -> Portion:
+        """This sync's rows."""
+        return Portion(self.design.shape.owner)
+
+    def filter(self, text: str | None) -> Predicate:
+        today = self.clock.now.astimezone(self.clock.zone).date()
+        return parse_filter(text, self.description, today) if text else EVERYTHING
+
+    def relation_at(self, start_point: Scalar) -> Relation:
+        relation = self.description.relation
+        variables = dict(relation.variables) | {VARIABLE: start_point}
+        return replace(relation, variables=tuple(variables.items()))
+
+    def situation(
+        self, position: Mapping[str, object], begun: Begun | None = None, *, afresh: bool = False
+    ) -> Situation:
+        assert self.sync.incremental is not None
+        clock = self.clock
+        if begun:
+            clock = Clock(begun.now, clock.zone, begun.open_transactions, begun.untraced_transaction)
+        key = tuple(found.source.name for name in self.design.key if (found := self.design.carried(name)))
+        situation = Situation(
+            self.sync.incremental,
+            self.session,
+            self.description,
+            clock,
+            position,
+            key,
+            begun.bounds if begun else None,
+            self.environment.config.default_start,
+            bool(self.entry.files),
+        )
+        return situation if afresh else replace(situation, highest_stored=self._highest_stored)
+
+    def stored_name(self, column: Column) -> str | None:
+        """The table's plain copy of a source column."""
+        return next(
+            (c.name for c in self.design.shape.carried if c.source == column and self.design.carried(c.name)),
+            None,
+        )
+
+    def _highest_stored(self, column: Column) -> str | None:
+        layout, name = self.entry.layout, self.stored_name(column)
+        if name not in layout.schema.names or (self.design.shape.owner and not layout.is_shared):
+            return None
+        schema = pa.schema([field for field in layout.schema if field.name in (name, "_sync")])
+        tables = stream_files(self.environment.storage, self.entry.files, schema)
+        highs = pa.array(
+            [pc.max(rows[name].filter(self.portion.mask(rows))) for rows in tables], schema.field(name).type
+        )
+        if pa.types.is_temporal(highs.type):
+            # A mistyped future value must not become the starting point.
+            highs = highs.filter(pc.less_equal(highs.cast(pa.date32(), safe=False), self.clock.now.date()))
+        highest = pc.max(highs).as_py()
+        return None if highest is None else str(highest)
+
+
+@contextmanager
+def surveyed(
+    environment: Environment,
+    name: str,
+    sync: SyncConfig,
+    entry: Entry,
+    parameters: Mapping[str, Scalar],
+    *,
+    afresh: bool = False,
+    outgrown: tuple[Column, ...] = (),
+) -> Iterator[Survey]:
+    """`afresh` lets the source forget the last run. `outgrown` are columns as an attempt just found them."""
+    state = entry.syncs.get(name, SyncState())
+    known = tuple(
+        Column(c.name, parse_type(c.type), hint=c.hint) for c in state.columns if c.type and not afresh
+    )
+    source = environment.source(sync.source)
+    with source.open(sync, Memory({} if afresh else state.position, outgrown or known)) as session:
+        clock = session.clock()
+        clock = replace(clock, zone=source.zone or clock.zone)
+        description = _describe(session, sync, {**environment.config.parameters, **parameters}, known)
+        as_text = {column.name for column in state.columns if column.kept_as_text}
+        as_text |= {column.name for column in outgrown if column.type == pa.string()} & {
+            column.name for column in description.columns if pa.types.is_timestamp(column.type)
+        }
+        table = sync.table or name
+        is_shared = len(environment.feeders.get(table, ())) > 1 or entry.layout.is_shared
+        setting = Setting(
+            stored=entry.layout,
+            state=state,
+            protector=environment.protector,
+            lookups=lookups_of(environment, sync),
+            owner=name if is_shared else None,
+            accumulates=sync.incremental is not None or _uses_delta(sync, session),
+            reads_files=session.numbers_lines,
+            sends_plain_images=session.sends_plain_images,
+            as_text=frozenset(as_text),
+        )
+        yield Survey(
+            environment,
+            name,
+            sync,
+            entry,
+            source,
+            session,
+            clock,
+            description,
+            design_sync(sync, description, setting),
+        )
+
+
+def _uses_delta(sync: SyncConfig, session: Session) -> bool:
+    if sync.incremental is None:
+        return session.delta_only or sync.source == LAKE_SOURCE
+    if session.delta_only and sync.incremental.type not in ("delta", "request"):
+        raise ConfigError(
+            f"`{sync.object}` keeps track of changes by itself, and takes no watermark field.",
+            "Remove `incremental`.",
+        )
+    return sync.incremental.type in ("delta", "request")
+
+
+def _describe(
+    session: Session, sync: SyncConfig, parameters: Mapping[str, Scalar], known: tuple[Column, ...]
+) -> Description:
+    joins = tuple(Joined(join.table, parse_mapping(join.mapping, join.table)) for join in sync.join)
+    used = names_in(sync.query) if sync.query else set()
+    variables = {name.lower(): value for name, value in parameters.items() if name.lower() in used}
+
+    def describe(**start_point: Scalar) -> Description:
+        return session.describe(
+            Relation(sync.object, sync.query, joins, tuple((variables | start_point).items()))
+        )
+
+    incremental = sync.incremental
+    if incremental is None or incremental.type != "window":
+        return describe()
+    # The variable's type follows from a column's, which is known only once the query has been described.
+    fields = [
+        column
+        for column in known
+        if incremental.fields and column.name.lower() == incremental.fields[0].lower()
+    ]
+    counts = is_count(incremental.start) or any(
+        pa.types.is_integer(c.type) or pa.types.is_decimal(c.type) for c in fields
+    )
+    guesses: list[int | date] = [0, EARLIEST_TIME] if counts else [EARLIEST_TIME, 0]
+    try:
+        return describe(**{VARIABLE: guesses[0]})
+    except (SourceError, ConfigError) as error:
+        if isinstance(error, PassingFault) or not incremental.fields:
+            raise
+        try:
+            return describe(**{VARIABLE: guesses[1]})
+        except (SourceError, ConfigError):
+            raise error from None
+
+
+def lookups_of(environment: Environment, sync: SyncConfig) -> dict[str, Lookup]:
+    return {table: _lookup(environment, table) for table in environment.looked_up(sync)}
+
+
+def _lookup(environment: Environment, table: str) -> Lookup:
+    entry = environment.ledger(table).head().entry
+    if not entry.layout.columns:
+        raise SourceError(
+            f"A formula looks up `{table}`, which the lake does not have yet.", "Run its sync first."
+        )
+    return Lookup(environment.storage, entry.files, entry.layout.schema)

@@ -1,0 +1,146 @@
+"""`verify`: compares a sync's source with its table, keys and values, and can mend the table."""
+
+from dataclasses import replace
+
+from lakemark.columns import own
+from lakemark.errors import Refused
+from lakemark.results import Verification
+from lakemark.runs.definition import definition_of, key_has_changed
+from lakemark.runs.deletes import check_share, question_for, read_keys
+from lakemark.runs.environment import Environment, Options
+from lakemark.runs.planning import Plan, plan_run
+from lakemark.runs.slicing import Harvest, hashing_against_table, read_delta, read_in_full, rules_for
+from lakemark.runs.survey import Survey, surveyed
+from lakemark.store.comparison import Answer, compare
+from lakemark.store.draft import Draft, Workshop, drafting
+from lakemark.store.inbound import Load, load_and_activate, put_in_inbound
+from lakemark.store.recovery import adopt_rows
+from lakemark.store.seen import STORED_HASH, find_repeats, hashes_of_table, without_repeats
+from lakemark.store.staging import Staged
+from lakemark.store.unkeyed import append
+from lakemark.store.unkeyed_comparison import compare_unkeyed
+
+
+def verify(
+    environment: Environment, name: str, options: Options, workshop: Workshop, *, repair: bool
+) -> Verification:
+    sync, ledger = environment.config.syncs[name], environment.ledger_of(name)
+    with drafting(ledger, workshop) as draft:
+        if name not in draft.entry.syncs:
+            raise Refused(f"`{name}` has not run yet, so there is nothing to verify.", "Run it first.")
+        if draft.head.condition != "intact":
+            # What counts is what readers see. Only a repair commits this.
+            adopt_rows(draft)
+        with surveyed(environment, name, sync, draft.entry, options.parameters) as survey:
+            plan = _plan(survey, options, repair=repair)
+            source = _read_source(plan, draft, repair=repair)
+            answer = (_verify_keyed if draft.entry.layout.key else _verify_unkeyed)(
+                plan, draft, source, repair
+            )
+        differs = bool(answer.missing or answer.extra or answer.changed)
+        if repair:
+            if differs:
+                # Rows that the next run reads again must be checked against the mended table.
+                draft.set_state(name, replace(draft.entry.syncs[name], seen=(), seen_columns=None))
+            draft.commit()
+    found = (answer.missing, answer.extra, answer.changed, dict(answer.columns), answer.examples)
+    return Verification(name, source.records, *found, repaired=repair and differs)
+
+
+def _plan(survey: Survey, options: Options, *, repair: bool) -> Plan:
+    design, name = survey.design, survey.name
+    if key_has_changed(survey) or not set(design.shape.schema.names) <= set(survey.entry.layout.schema.names):
+        raise Refused(f"The key or the columns of `{name}` have changed.", "Run the sync, then verify it.")
+    reload = f"Reload it with `lakemark run {name} --full`."
+    if repair and (design.layout.aggregates("sum", "min", "max") or (design.adds_up and survey.uses_delta)):
+        raise Refused(f"A repair of `{name}` could count rows again that its next run brings.", reload)
+    # A changed definition shows as differences, and is no reason to refuse.
+    definition, state = definition_of(survey), survey.state
+    keeps_start = state.definition.get("increment") == definition["increment"] and not survey.uses_delta
+    state = replace(
+        state,
+        definition=definition,
+        override=None,
+        partial=None,
+        position=state.position if keeps_start else {},
+    )
+    sync = survey.sync.model_copy(update={"max_rows_per_run": None})
+    plan = plan_run(
+        replace(survey, sync=sync, entry=replace(survey.entry, syncs={name: state})), options, "intact"
+    )
+    if plan.delta and not plan.delta.repeatable:
+        raise Refused(
+            f"`{name}` reads a queue, which cannot be read from the start without ending its delta.", reload
+        )
+    return plan
+
+
+def _read_source(plan: Plan, draft: Draft, *, repair: bool) -> Harvest:
+    rules = rules_for(plan, draft)
+    hashing = hashing_against_table(plan, draft) if repair and plan.survey.design.mode == "append" else None
+    rules = replace(rules, gauge=rules.gauge if rules.keeps_recency else None, blocked=None, hashing=hashing)
+    stage = replace(draft.stage, request=None if draft.entry.layout.key else draft.entry.last_request + 1)
+    harvest = (
+        read_delta(plan, draft, rules, stage)
+        if plan.delta
+        else read_in_full(plan, draft, rules, plan.whole, stage)
+    )
+    return replace(harvest, hashing=hashing)
+
+
+def _compared_columns(plan: Plan, draft: Draft) -> tuple[str, ...]:
+    layout = draft.entry.layout
+    skipped = {*layout.key, *plan.absent, own.MODE, own.SYNC}
+    return tuple(column.name for column in layout.live if not column.is_stamp and column.name not in skipped)
+
+
+def _verify_keyed(plan: Plan, draft: Draft, source: Harvest, repair: bool) -> Answer:
+    sync, question = plan.survey.sync, question_for(plan, draft)
+    answer = compare(
+        draft, source.passes(), replace(question, columns=_compared_columns(plan, draft), collect=repair)
+    )
+    if answer.extra and not plan.delta and plan.whole != plan.widest:
+        # A stored row from before `start`, or one that a moving filter has passed, is not an extra one.
+        wider = compare(draft, read_keys(plan, draft, plan.widest).passes(), question)
+        examples = [example for example in answer.examples if example.kind != "extra"]
+        examples += [example for example in wider.examples if example.kind == "extra"]
+        answer = replace(answer, extra=wider.extra, deletes=wider.deletes, examples=examples)
+    if repair:
+        deletes = Staged(() if sync.deletes == "never" else answer.deletes)
+        if deletes.rows:
+            check_share(answer, sync.max_deleted, confirmed=plan.options.allow_deletes)
+        load = Load(plan.survey.name, (deletes, Staged(answer.corrections)), plan.absent)
+        if sync.activate.when == "auto":
+            load_and_activate(draft, load, each=sync.activate.each)
+        elif load.rows:
+            put_in_inbound(draft, load)
+    return answer
+
+
+def _verify_unkeyed(plan: Plan, draft: Draft, source: Harvest, repair: bool) -> Answer:
+    survey = plan.survey
+    files = [file for staged in source.passes() for file in staged.files]
+    is_snapshot = survey.design.mode == "snapshot"
+    key = survey.design.key if is_snapshot else ()
+    answer = compare_unkeyed(
+        draft, files, survey.portion, _compared_columns(plan, draft), key, keeps_history=not is_snapshot
+    )
+    if not repair or not (answer.missing or answer.extra or answer.changed):
+        return answer
+    if source.hashing is None:
+        if not files and not plan.options.allow_deletes:
+            raise Refused(
+                "The source gave no rows, and a repair would empty the table.",
+                "Confirm with `--allow-deletes`.",
+            )
+        append(draft, survey.name, files, survey.portion)
+    elif answer.extra:
+        raise Refused(
+            "The table holds rows more often than the source.", "Replace them with `lakemark run --full`."
+        )
+    else:
+        stored = hashes_of_table(draft, survey.portion, source.hashing.stored_columns, source.hashing.secret)
+        repeats = find_repeats(draft.storage, stored, source.hashes, STORED_HASH)
+        missing = without_repeats(draft, source.stage, [result.staged for result in source.results], repeats)
+        append(draft, survey.name, [file for staged in missing for file in staged.files], None)
+    return answer

@@ -1,0 +1,308 @@
+"""Works out a sync's shape, key and table columns from its definition and the source's description."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+import pyarrow as pa
+
+from lakemark.columns import own
+from lakemark.columns.sql import mentioned
+from lakemark.columns.types import MAX_DIGITS, is_number, parse_type, storable_type, type_name
+from lakemark.config.sync import Mode, SyncConfig
+from lakemark.errors import ConfigError
+from lakemark.lake.entry import Layout, SourceColumn, SyncState, TableColumn
+from lakemark.names import find_name, match_name
+from lakemark.selection.relations import Description
+from lakemark.shaping.names import stored_names
+from lakemark.shaping.protection import Protector
+from lakemark.shaping.shape import Carried, Images, Lookup, Shape
+from lakemark.sources.protocol import NO_VALUE_YET
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a design depends on besides the sync's own definition."""
+
+    stored: Layout
+    state: SyncState
+    protector: Protector
+    lookups: Mapping[str, Lookup]
+    owner: str | None
+    #: Without a key, rows are added and not replaced.
+    accumulates: bool
+    reads_files: bool
+    sends_plain_images: bool
+    #: Source columns with values finer than their declared type can hold.
+    as_text: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Design:
+    mode: Mode
+    shape: Shape
+    #: The key in stored names, without `_sync`. Only merge mode enforces it.
+    key: tuple[str, ...]
+    columns: tuple[TableColumn, ...]
+    #: Columns whose type the table has to follow, even to a narrower one.
+    retyped: frozenset[str]
+    #: Stored columns that the user has since dropped.
+    unwanted: frozenset[str]
+    #: The source itself guarantees that the key is unique.
+    key_is_declared: bool
+    #: The source's columns, for the next run to compare with.
+    remembered: tuple[SourceColumn, ...]
+
+    @property
+    def layout(self) -> Layout:
+        key = ((own.SYNC,) if self.shape.owner else ()) + self.key
+        return Layout(self.columns, key if self.mode == "merge" else ())
+
+    @property
+    def adds_up(self) -> bool:
+        """A row that is loaded twice would count twice."""
+        return self.mode == "append" or self.layout.aggregates("sum")
+
+    def carried(self, name: str) -> Carried | None:
+        """The source column that a stored column is a plain copy of."""
+        found = next((c for c in self.shape.carried if c.name == name and c.is_stored), None)
+        return None if found is None or found.protection or name in self.shape.formulas else found
+
+
+def design_sync(sync: SyncConfig, description: Description, setting: Setting) -> Design:
+    carried, formulas = _carried_columns(sync, description, setting)
+    names = {c.source.name: c.name for c in carried} | {c.name: c.name for c in carried}
+    names |= {name: name for name in formulas}
+
+    def stored(name: str) -> str:
+        if name not in names and find_name(name, sync.drop_columns):
+            raise ConfigError(
+                f"`{name}` is in `drop_columns`, but the sync needs it.", "Take it out of that list."
+            )
+        return names[match_name(name, names, f"column in {description.relation}")]
+
+    key = tuple(map(stored, description.key if sync.key is None else sync.key))
+    mode = sync.mode or ("merge" if key else "append" if setting.accumulates else "snapshot")
+    if mode == "merge" and not key:
+        raise ConfigError(
+            f"Merge mode needs a key, and {description.relation} has none.", "Name one with `key`."
+        )
+    measures = _measures(sync, carried, key, {name: stored(name) for name in sync.measures or ()}, mode)
+    types = {stored(name): parse_type(text) for name, text in sync.types.items()}
+    protections = {stored(name): method for name, method in sync.protect.items()}
+    record_mode = stored(name) if (name := sync.record_mode or description.record_mode) else None
+    source_key = {names.get(name) for name in description.key}
+    images = (
+        _images(mode, measures, bool(source_key) and source_key <= set(key))
+        if setting.sends_plain_images
+        else "as_sent"
+    )
+    kept = (
+        {*key, *measures}
+        if images == "add"
+        else set(names.values()) - ({record_mode} if mode == "merge" else set())
+    )
+    shape = Shape(
+        carried=tuple(
+            replace(
+                c,
+                type=c.type if c.name in formulas else types.get(c.name, c.type),
+                protection=protections.get(c.name),
+                is_stored=c.is_stored and c.name in kept,
+            )
+            for c in carried
+        ),
+        protector=setting.protector,
+        formulas={name: sql for name, sql in formulas.items() if name in kept},
+        lookups=setting.lookups,
+        record_mode=record_mode,
+        deleted_when=sync.deleted_when,
+        images=images,
+        summed=tuple(name for name, how in measures.items() if how == "sum"),
+        extremes=tuple(name for name, how in measures.items() if how in ("min", "max")),
+        stamps=((own.SYNCED_AT, own.ROW_NUMBER) if sync.stamp is True else sync.stamp) or None,
+        stamped_at=datetime.now(UTC),
+        owner=setting.owner,
+    )
+    _check_protections(shape, protections, key, measures)
+    columns = _table_columns(shape, types, measures, mode, setting.reads_files)
+    untyped = {column.stored_as for column in setting.state.columns if column.hint == NO_VALUE_YET}
+    before = {column.name: column.stored_as for column in setting.state.columns if column.stored_as}
+    given = {column.name for column in columns}
+    # A column that the source no longer has is not unwanted: it keeps its values.
+    still_there = {column.name for column in description.columns} | set(sync.drop_columns)
+    unwanted = {
+        name for source, name in before.items() if find_name(source, still_there) or source.startswith("=")
+    }
+    unwanted |= {column.name for column in setting.stored.columns if column.is_stamp}
+    return Design(
+        mode=mode,
+        shape=replace(shape, schema=Layout(columns).schema),
+        key=key,
+        columns=columns,
+        retyped=frozenset(given & {*types, *untyped}),
+        unwanted=frozenset(unwanted - given),
+        key_is_declared=bool(source_key) and source_key <= set(key) and not set(key) & set(formulas),
+        remembered=_remembered(sync, description, shape, setting),
+    )
+
+
+def _remembered(
+    sync: SyncConfig, description: Description, shape: Shape, setting: Setting
+) -> tuple[SourceColumn, ...]:
+    names = {carried.source.name: carried.name for carried in shape.carried if carried.is_stored}
+    renames, _ = _renames(sync.columns, list(names))
+    found = [
+        SourceColumn(
+            c.name,
+            type_name(c.type),
+            names.get(c.name),
+            c.hint,
+            c.name in renames,
+            c.name in setting.as_text,
+            c.hidden,
+            c.name == description.record_mode,
+        )
+        for c in description.columns
+    ]
+    return (*found, *(SourceColumn(f"={name}", "", name) for name in shape.formulas))
+
+
+def _carried_columns(
+    sync: SyncConfig, description: Description, setting: Setting
+) -> tuple[list[Carried], dict[str, str]]:
+    every = [column.name for column in description.columns]
+    remembered = [column.name for column in setting.state.columns]
+    # Naming a column that the source has since dropped is no fault; a mistyped name would leak the column.
+    dropped = {
+        description.column(name).name
+        for name in sync.drop_columns
+        if find_name(name, every) or not find_name(name, remembered)
+    }
+    wanted = [
+        c
+        for c in description.columns
+        if c.name not in dropped and (not c.hidden or c.name == description.record_mode)
+    ]
+    renames, formulas = _renames(sync.columns, [column.name for column in wanted])
+    known = {
+        column.name: column.stored_as
+        for column in setting.state.columns
+        if column.stored_as and not column.renamed
+    }
+    in_table = [column.name for column in setting.stored.columns]
+    names = stored_names((renames.get(column.name, column.name) for column in wanted), known, in_table)
+    carried = []
+    for column in wanted:
+        name = names[renames.get(column.name, column.name)]
+        carried.append(
+            Carried(
+                column,
+                name,
+                pa.string() if column.name in setting.as_text else column.type,
+                is_stored=not column.hidden,
+            )
+        )
+    spelled = stored_names(formulas, {}, [*in_table, *names.values()])
+    return carried, {spelled[name]: sql for name, sql in formulas.items()}
+
+
+def _renames(columns: Mapping[str, str], available: list[str]) -> tuple[dict[str, str], dict[str, str]]:
+    """An expression that is just a column's name renames that column."""
+    renames: dict[str, str] = {}
+    formulas = {}
+    for name, sql in columns.items():
+        original = find_name(sql.strip().strip('"'), available)
+        if original and original not in renames and find_name(name, available) in (None, original):
+            renames[original] = name
+        else:
+            formulas[name] = sql
+    return renames, formulas
+
+
+def _measures(
+    sync: SyncConfig, carried: list[Carried], key: tuple[str, ...], stored: dict[str, str], mode: Mode
+) -> dict[str, str]:
+    if mode != "merge":
+        if any(how != "overwrite" for how in (sync.measures or {}).values()):
+            raise ConfigError(
+                f"`measures` are folded by key, which {mode} mode does not do.", "Use merge mode."
+            )
+        return {}
+    if sync.measures is None:
+        changed = {name.casefold() for name in (*sync.protect, *sync.types, *key)}
+        return {
+            c.name: "overwrite" for c in carried if c.source.is_measure and c.name.casefold() not in changed
+        }
+    if both := set(stored.values()) & set(key):
+        raise ConfigError(f"`{min(both)}` is both a key and a measure.", "Take it out of one of them.")
+    return {stored[name]: how for name, how in sync.measures.items()}
+
+
+def _images(mode: Mode, measures: dict[str, str], same_grain: bool) -> Images:
+    if mode != "merge":
+        return "as_sent"
+    if "sum" in measures.values() and not same_grain:
+        return "add"
+    if {"min", "max"} & set(measures.values()):
+        return "add" if "sum" in measures.values() or not same_grain else "as_sent"
+    return "replace"
+
+
+def _check_protections(
+    shape: Shape, protections: Mapping[str, str], key: tuple[str, ...], measures: Mapping[str, str]
+) -> None:
+    sources = {carried.name for carried in shape.carried}
+    for name, method in protections.items():
+        if name in key and method != "hash":
+            raise ConfigError(f"The key column `{name}` cannot be protected by `{method}`.", "Use `hash`.")
+        if name in measures or name not in sources or name in shape.formulas:
+            raise ConfigError(
+                f"`{name}` is a measure or a formula, and cannot be protected.",
+                "Protect plain source columns.",
+            )
+        if shape.deleted_when and mentioned([name], shape.deleted_when):
+            raise ConfigError(
+                f"`deleted_when` cannot see the protected column `{name}`.", "Use another column."
+            )
+
+
+def _table_columns(
+    shape: Shape, types: Mapping[str, pa.DataType], measures: Mapping[str, str], mode: Mode, reads_files: bool
+) -> tuple[TableColumn, ...]:
+    found = {c.name: c.stored_type for c in shape.carried if c.is_stored}
+    sample = pa.schema([(c.name, c.stored_type) for c in shape.carried]).empty_table()
+    found |= {
+        field.name: types.get(field.name, storable_type(field.type))
+        for field in shape.computed(sample).schema
+    }
+    for name, how in measures.items():
+        if how in ("overwrite", "sum") and not is_number(found[name]):
+            raise ConfigError(
+                f"The measure `{name}` is of type {type_name(found[name])}, not a number.",
+                f'Give it one, such as `types: {{{name}: "decimal(17,2)"}}`.',
+            )
+        if how == "sum" and name not in types:
+            found[name] = _room_for_sums(found[name])
+    protections = {c.name: c.protection for c in shape.carried}
+    columns = [
+        TableColumn(name, type_name(kind), measures.get(name), protections.get(name))
+        for name, kind in found.items()
+    ]
+    if shape.stamps:
+        columns += [
+            TableColumn(name, kind, is_stamp=True)
+            for name, kind in zip(shape.stamps, ("timestamptz", "bigint"), strict=True)
+        ]
+    own_columns = {
+        own.SYNC: shape.owner,
+        own.FILE: mode == "append" and reads_files,
+        own.MODE: mode == "append" and shape.has_modes,
+    }
+    return (*columns, *(TableColumn(name, "string") for name, wanted in own_columns.items() if wanted))
+
+
+def _room_for_sums(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_decimal(kind):
+        return pa.decimal128(MAX_DIGITS, kind.scale)
+    return pa.int64() if pa.types.is_integer(kind) else pa.float64()

@@ -1,0 +1,98 @@
+"""What to do when the Delta table is not what the ledger says: others have changed, restored or deleted it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
+
+import pyarrow as pa
+
+from lakemark.columns import own
+from lakemark.columns.types import conform, storable_type, type_name
+from lakemark.errors import Refused
+from lakemark.lake.entry import DataFile, Layout, TableColumn
+from lakemark.store.activation import activate
+from lakemark.store.comparison import Question, compare
+from lakemark.store.draft import Draft
+from lakemark.store.records import check_keys
+from lakemark.store.replay import replay
+from lakemark.store.staging import Staged
+
+Protect = Callable[[pa.Table], pa.Table]
+
+
+def require_intact(draft: Draft) -> None:
+    """Go on if the table's rows are still ours. Otherwise a person has to say which rows count."""
+    if draft.head.condition == "tidied":
+        adopt_rows(draft)
+    elif draft.head.condition != "intact":
+        raise not_ours(draft.ledger.table, draft.head.condition)
+
+
+def not_ours(table: str, condition: str) -> Refused:
+    what = {
+        "foreign": "is a Delta table that Lakemark did not write",
+        "deleted": "has been deleted",
+    }.get(
+        condition, "has been changed or restored by another program, so its watermark no longer fits its rows"
+    )
+    return Refused(
+        f"`{table}` {what}.",
+        "Use `lakemark run --full` to load it anew, or `lakemark watermark set` to keep its rows and go on from there.",
+    )
+
+
+def discard_foreign_changes(draft: Draft) -> None:
+    """Go back to the rows that the ledger knows, ahead of a reload."""
+    entry, storage = draft.entry, draft.storage
+
+    def there(files: Sequence[DataFile]) -> bool:
+        return all(storage.stat(file.path) for file in files)
+
+    if not there((*entry.log, *entry.inbound)):
+        draft.update(files=(), log=(), waiting=())
+    elif there(entry.files):
+        return
+    elif entry.layout.key:
+        replay(draft, entry.last_request, None)
+        return
+    syncs = {sync: replace(state, override="reset") for sync, state in entry.syncs.items()}
+    draft.update(files=(), baseline=entry.last_request + 1, syncs=syncs)
+
+
+def foreign_layout(schema: pa.Schema) -> Layout:
+    return Layout(tuple(TableColumn(field.name, type_name(storable_type(field.type))) for field in schema))
+
+
+def adopt_rows(draft: Draft, owner: str | None = None, protect: Protect | None = None) -> None:
+    """Take the table's rows as they are. In merge mode the difference is logged, so that the log still replays."""
+    syncs = draft.entry.syncs
+    discard_foreign_changes(draft)
+    draft.update(syncs={sync: replace(state, seen=(), seen_columns=None) for sync, state in syncs.items()})
+    entry = draft.entry
+    request = entry.last_request + 1
+    if not entry.layout.key:
+        files = Staged(replace(draft.stage, request=request).write_all(_records(draft, owner, protect))).files
+        draft.update(files=tuple(files), baseline=request)
+        draft.open_request("load", "done", draft.entry.rows)
+        return
+    staged = Staged(draft.stage.write_all(_records(draft, owner, protect)), ordered=False)
+    draft.update(waiting=())
+    deletes = Staged(compare(draft, [staged], Question()).deletes)
+    draft.update(waiting=entry.waiting)
+    if (changes := activate(draft, [deletes, staged], request, aggregate=False)).rows:
+        draft.open_request("activation", "done", changes.rows, **asdict(changes))
+
+
+def _records(draft: Draft, owner: str | None, protect: Protect | None) -> Iterator[pa.Table]:
+    layout, done = draft.entry.layout, 0
+    for batch in draft.head.delta.batches():
+        rows = pa.table(batch).cast(
+            pa.schema([(field.name, storable_type(field.type)) for field in batch.schema])
+        )
+        if owner and own.SYNC not in rows.schema.names:
+            rows = rows.append_column(own.SYNC, pa.repeat(owner, len(rows)))
+        rows = conform(protect(rows) if protect else rows, layout.schema)
+        check_keys(rows, layout.key, f"the table `{draft.ledger.table}`")
+        if layout.key:
+            rows = rows.append_column(own.MODE, pa.repeat(own.AFTER, len(rows)))
+        yield rows.append_column(own.RECORD, own.record_numbers(0, done, len(rows)))
+        done += len(rows)

@@ -1,0 +1,117 @@
+"""Recognises rows that the overlap reads again, by their hashes, and takes them out of a load."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import ceil
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lakemark.columns.hashes import DIGEST, hash_rows
+from lakemark.columns.keys import Mask
+from lakemark.columns.own import RECORD, RECORDS_PER_TASK
+from lakemark.lake.entry import DataFile
+from lakemark.lake.parquet import read_file
+from lakemark.lake.storage import Storage
+from lakemark.store.draft import Draft
+from lakemark.store.restaging import Restage, restage
+from lakemark.store.staging import Stage, Staged
+from lakemark.store.unkeyed import Portion
+
+HASH = "hash"
+#: The hash over just those columns that stored rows can be compared by.
+STORED_HASH = "stored_hash"
+_HASHES_AT_ONCE = 2_000_000
+
+
+@dataclass(frozen=True)
+class Repeats:
+    #: For each read task, which of its records came before.
+    by_task: dict[int, Mask]
+    #: Earlier rows that did not come again.
+    unmatched: int
+
+    @property
+    def count(self) -> int:
+        return sum(int(mask.sum()) for mask in self.by_task.values())
+
+
+def hashes_of_table(draft: Draft, portion: Portion, columns: Sequence[str], secret: bytes) -> list[DataFile]:
+    """For when the saved hashes do not serve: after a rewind, an adoption or a change of columns."""
+    files = [file for file in draft.entry.files if portion.touches(file)]
+    change = partial(_hashed, portion, columns, secret)
+    return restage(draft, "comparing", files, draft.entry.layout.schema, change).files
+
+
+def _hashed(portion: Portion, columns: Sequence[str], secret: bytes, rows: pa.Table) -> pa.Table:
+    return pa.table({HASH: hash_rows(rows.filter(portion.mask(rows)), columns, secret)})
+
+
+def find_repeats(
+    storage: Storage, earlier: Sequence[DataFile], current: Sequence[DataFile], column: str = HASH
+) -> Repeats:
+    """Equal rows count: if two came before and three come now, one is new."""
+    shares = ceil(sum(file.rows for file in (*earlier, *current)) / _HASHES_AT_ONCE)
+    by_task: dict[int, Mask] = {}
+    unmatched = 0
+    for share in range(shares):
+        known = _share(storage, earlier, pa.schema({HASH: DIGEST}), share, shares)[HASH].value_counts()
+        now = _share(storage, current, pa.schema({column: DIGEST, RECORD: pa.int64()}), share, shares)
+        counts = known.field("counts").to_numpy()
+        match = pc.index_in(now[column], known.field("values")).fill_null(-1).to_numpy()
+        order = np.flatnonzero(match >= 0)
+        order = order[np.argsort(match[order], kind="stable")]
+        rank = np.arange(len(order)) - np.searchsorted(match[order], match[order])
+        repeated = now[RECORD].to_numpy()[order[rank < counts[match[order]]]]
+        unmatched += int(counts.sum()) - len(repeated)
+        tasks, numbers = np.divmod(repeated, RECORDS_PER_TASK)
+        for task in np.flatnonzero(np.bincount(tasks)).tolist():
+            own, mask = numbers[tasks == task], by_task.get(task, np.zeros(0, dtype=bool))
+            by_task[task] = mask = np.pad(mask, (0, max(int(own.max()) + 1 - len(mask), 0)))
+            mask[own] = True
+    return Repeats(by_task, unmatched)
+
+
+def _share(
+    storage: Storage, files: Sequence[DataFile], schema: pa.Schema, share: int, shares: int
+) -> pa.Table:
+    parts = [schema.empty_table()]
+    for file in files:
+        rows = read_file(storage, file.path, schema).combine_chunks()
+        if shares > 1:
+            leading = np.frombuffer(rows.column(0).chunk(0).buffers()[1], np.uint32)[: 4 * len(rows) : 4]
+            rows = rows.filter(leading % shares == share)
+        parts.append(rows)
+    return pa.concat_tables(parts)
+
+
+def without_repeats(draft: Draft, stage: Stage, by_task: Sequence[Staged], repeats: Repeats) -> list[Staged]:
+    """`by_task` holds what each read task staged."""
+    work = [
+        (task, Restage((item,), stage, None, partial(_new_rows, Repeats({task: repeats.by_task[task]}, 0))))
+        for task, staged in enumerate(by_task)
+        if task in repeats.by_task
+        for item in staged.items
+    ]
+    thinned = [
+        replace(staged, items=()) if task in repeats.by_task else staged
+        for task, staged in enumerate(by_task)
+    ]
+    for (task, _), items in zip(work, draft.run("comparing", [job for _, job in work]), strict=True):
+        thinned[task] = replace(thinned[task], items=thinned[task].items + items)
+    return thinned
+
+
+def _new_rows(repeats: Repeats, rows: pa.Table) -> pa.Table:
+    return rows.filter(~is_repeat(repeats, rows[RECORD].to_numpy()))
+
+
+def is_repeat(repeats: Repeats, records: NDArray[np.int64]) -> Mask:
+    tasks, numbers = np.divmod(records, RECORDS_PER_TASK)
+    found = np.zeros(len(records), dtype=bool)
+    for task, repeated in repeats.by_task.items():
+        found |= (tasks == task) & np.append(repeated, False)[np.minimum(numbers, len(repeated))]
+    return found
