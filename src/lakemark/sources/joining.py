@@ -177,11 +177,11 @@ class JoiningSession(Session):
             found = []
             for item in self._items(replace(right, where=all_of(wanted, right.where))):
                 if isinstance(item, pa.RecordBatch):
-                    found.append(item)
+                    found.append(pa.table(item))
                 else:
                     yield item
             if found:
-                partners = _concatenated(found)
+                partners = concatenated(found)
                 ours, theirs = _matches(keys[start:end], _keys(partners, join.right_on, join.right_on))
                 joined = rows[start:end].take(ours)
                 for name, column in join.originals.items():
@@ -224,7 +224,7 @@ def _matches(ours: pa.Table, theirs: pa.Table) -> tuple[pa.ChunkedArray, pa.Chun
     return pairs["ours"], pairs["theirs"]
 
 
-def _concatenated(batches: Sequence[pa.RecordBatch]) -> pa.Table:
+def concatenated(batches: Sequence[pa.Table]) -> pa.Table:
     """A column that came as text in one batch, for a malformed value, becomes text in all."""
     schema = pa.schema(
         (
@@ -233,4 +233,4 @@ def _concatenated(batches: Sequence[pa.RecordBatch]) -> pa.Table:
         )
         for field in batches[0].schema
     )
-    return pa.Table.from_batches([batch.cast(schema) for batch in batches])
+    return pa.concat_tables([batch.cast(schema) for batch in batches])

@@ -1,4 +1,3 @@
-import logging
 import sys
 from datetime import UTC, datetime, timedelta
 
@@ -165,14 +164,13 @@ def test_a_shortage_fails_the_run_after_its_retries(sap, lake, gauge, value, wor
     assert count(sap, "TH_WPINFO") == 3 and not sap.reads("T001W")
 
 
-def test_reading_goes_on_when_the_load_falls(sap, caplog):
-    caplog.set_level(logging.INFO)
+def test_reading_goes_on_when_the_load_falls(sap):
     loads = iter([10, 95, 95])
     sap.before_call = lambda function, _: (
         function == "GET_CPU_ALL" and setattr(sap.load, "cpu", next(loads, 10))
     )
     assert len(read(sap, "T001W", page_size=4, retry={"count": 2, "delay": 0.01})) == 9
-    assert caplog.text.count("Waiting 0.01 s") == 2
+    assert count(sap, "GET_CPU_ALL") == 3 + 2
 
 
 def test_a_system_that_forbids_the_checks_gives_one_warning(sap, lake):

@@ -101,7 +101,7 @@ def test_by_twinjoin(any_sap, lake):
     fill(any_sap).insert("VBAP", VBELN="orphan")
     lake.define(any_sap, "VBAP", join=JOIN, incremental=TWIN, page_size=5)
     assert lake.changes() == (12, 0, 0)
-    assert lake.project.table("t").key == ("MANDT", "VBELN", "POSNR")
+    assert list(lake.project.table("t").key) == ["MANDT", "VBELN", "POSNR"]
     change_order_two(any_sap)
     assert lake.changes() == (0, 1, 1)
     assert (number(2), 5, "RE") in lake.rows("VBAK_VBELN KWMENG AUART")

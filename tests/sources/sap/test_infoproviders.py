@@ -168,3 +168,10 @@ def test_a_cube_by_request(sap, bw, lake):
     assert f"{unread} of 0SD_C03 was compressed" in lake.failure()
     lake.run(full=True)
     assert sum(lake.rows("0AMOUNT")) == 1111
+
+
+def test_a_capped_load_of_a_cube_loses_no_row(sap, bw, lake):
+    bw.cube("0SD_C03", CUBE)
+    bw.classic_load("0SD_C03", [fact(day, plant, 1) for day in range(1, 5) for plant in ("N1", "N2")])
+    lake.define(sap, "0SD_C03", kind="infoprovider", incremental="0CALDAY", max_rows_per_run=3, page_size=4)
+    assert [lake.run().inserted for _ in range(3)] == [3, 3, 2]

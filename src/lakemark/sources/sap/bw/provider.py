@@ -49,6 +49,9 @@ class Provider(ABC):
     @abstractmethod
     def explain(self, read: Read) -> str: ...
 
+    def keeps_order(self, read: Read) -> bool:
+        return False
+
     def cuts(self, read: Read, rows_per_slice: int, connections: int) -> Cuts | None:
         return None
 

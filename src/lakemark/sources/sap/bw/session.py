@@ -48,6 +48,9 @@ class InfoProviderSession(SapSession):
     def rows(self, read: Read) -> Rows:
         return self._provider.rows(read)
 
+    def keeps_order(self, read: Read) -> bool:
+        return self._provider.keeps_order(read)
+
     def cuts(self, read: Read, rows_per_slice: int) -> Cuts | None:
         return self._provider.cuts(read, rows_per_slice, self.system.config.connections)
 

@@ -71,6 +71,9 @@ class Store(Provider):
         assert self.log
         return bool(self.log.look_up(self._request_column.name, self._of(request), limit=1))
 
+    def keeps_order(self, read: Read) -> bool:
+        return self.is_keyed and self.content.is_ordered_by(read.order_by)
+
     def cuts(self, read: Read, rows_per_slice: int, connections: int) -> Cuts | None:
         return table_cuts(self.content, self._narrowed(read), rows_per_slice, connections)
 

@@ -22,6 +22,9 @@ class TableSession(SapSession):
     def rows(self, read: Read) -> Rows:
         return table_rows(self.tables[str(read.relation)], read)
 
+    def keeps_order(self, read: Read) -> bool:
+        return self.tables[str(read.relation)].is_ordered_by(read.order_by)
+
     def cuts(self, read: Read, rows_per_slice: int) -> Cuts | None:
         return table_cuts(
             self.tables[str(read.relation)], read, rows_per_slice, self.system.config.connections

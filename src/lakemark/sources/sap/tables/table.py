@@ -78,6 +78,12 @@ class Table:
     def column(self, name: str) -> Column:
         return self.fields[match_name(name, self.fields, f"field in {self.name}")].column
 
+    def is_ordered_by(self, columns: Sequence[Column]) -> bool:
+        fields = tuple(
+            field for column in columns if (field := self.fields[column.name]) is not self._client_field
+        )
+        return fields == self.key[: len(fields)]
+
     def pages(
         self, names: Sequence[str], where: Predicate = EVERYTHING, limit: int | None = None
     ) -> Iterator[pa.Table]:
