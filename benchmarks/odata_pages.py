@@ -1,6 +1,8 @@
 """Decoding a recorded OData V2 page: Lakemark against pyodata. No server is timed.
 
-Run it where both are installed: python benchmarks/odata_pages.py --rows 20000
+pyodata installs a top-level `tests` package, so keep it out of the environment that runs the tests:
+
+    pip install --target .peers pyodata && PYTHONPATH=.peers python benchmarks/odata_pages.py
 """
 
 import argparse

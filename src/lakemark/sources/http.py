@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import ssl
 import time
 import zlib
@@ -11,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import httpx
@@ -115,7 +116,11 @@ class HttpClient:
             register_secret(basic[1])
             register_secret(encoded)
             headers["Authorization"] = f"Basic {encoded}"
-        self._client = httpx.Client(headers=headers, timeout=httpx.Timeout(timeout, connect=min(timeout, 20)))
+        self._client = httpx.Client(
+            headers=headers,
+            timeout=httpx.Timeout(timeout, connect=min(timeout, 20)),
+            verify=_tls(address.scheme, os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(HttpClient, **self._settings), ()
@@ -251,6 +256,12 @@ def _address(url: str, system: str) -> httpx.URL:
         # Not quoted: a malformed address may hold a password where redaction cannot find it.
         raise ConfigError(f"The address of {system} is not a URL.", "Write it as https://HOST:PORT.")
     return address
+
+
+@cache
+def _tls(scheme: str, *_authorities: str | None) -> ssl.SSLContext:
+    """Loading the authorities takes longer than most calls. Plain HTTP needs none."""
+    return httpx.create_ssl_context() if scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def _is_about_tls(error: BaseException | None) -> bool:

@@ -51,9 +51,8 @@ class DataLake(Loopback):
 
     def create(self, name, columns, identifiers, delete_flag=("deleted", True)):
         """Each object also has `variation`, and the column that `delete_flag` names."""
-        self.database.execute(
-            f'CREATE TABLE "{name}$all" ({columns}, variation BIGINT, "$arrived" TIMESTAMP, "$archived" BOOLEAN)'
-        )
+        own = 'variation BIGINT, "$arrived" TIMESTAMP, "$archived" BOOLEAN'
+        self.database.execute(f'CREATE TABLE "{name}$all" ({columns}, {own})')
         self.objects[name] = identifiers, delete_flag
 
     def send(self, name, arrived=None, archived=False, **values):
@@ -61,7 +60,7 @@ class DataLake(Loopback):
         table = f'"{name}$all"'
         arrived = (arrived or datetime.now(UTC)).replace(tzinfo=None)
         values = {
-            "variation": self.database.sql(f"SELECT count(*) + 1 FROM {table}").fetchone()[0],
+            "variation": self.database.sql(f"SELECT count(*) + 1 FROM {table}").fetchall()[0][0],
             **values,
             "$arrived": arrived.replace(microsecond=arrived.microsecond // 1000 * 1000),
             "$archived": archived,
@@ -80,6 +79,8 @@ class DataLake(Loopback):
         if call.headers.get("Authorization", "").removeprefix("Bearer ") not in self.tokens:
             return Answer(401, {"error": "Unauthorized"})
         match call.method, call.path.removeprefix(BASE).split("/")[1:]:
+            case "GET", ["compass", "v2", "ping"]:
+                return Answer(body=b"pong")
             case "POST", ["compass", "v2", "jobs", ""]:
                 if call.headers["Content-Type"] != "text/plain":
                     return Answer(415)

@@ -60,6 +60,8 @@ class CompassSession(Session):
         return replace(column, name=sql, expression=sql)
 
     def clock(self) -> Clock:
+        # Any reply shows Infor's time, on which the end of a window must rest.
+        self._tenant.call("status", "GET", "compass/v2/ping")
         return Clock(self._tenant.http.now())
 
     def reader(self, read: Read) -> Reader:
@@ -103,10 +105,15 @@ class CompassSession(Session):
         return self._known[name]
 
     def _query(self, relation: Relation) -> _Known:
+        # A window that starts at the end of time costs nothing, even where the query has to be run.
+        values = dict(relation.variables)
+        if (start := values.get(LOAD_START_POINT)) is not None:
+            values[LOAD_START_POINT] = date.max if isinstance(start, date) else 2**63 - 1
+        empty = replace(relation, variables=tuple(values.items()))
         try:
-            return _Known(Description(relation, self._probe("*", relation, Metadata())))
+            return _Known(Description(relation, self._probe("*", empty, Metadata())))
         except QueryFailed:
-            job = self._job(self._bound(relation)).finish()
+            job = self._job(self._bound(empty)).finish()
             return _Known(Description(relation, self._columns(job, Metadata())), job=job)
 
     def _object(self, relation: Relation) -> _Known:

@@ -104,7 +104,7 @@ class Gateway(Loopback):
         if call.query.get("sap-client") != CLIENT:
             return Answer(401, b"<html>No such user in the default client</html>")
         if call.method != "GET":
-            raise refusal("CSRF token validation failed", status=403)
+            return Answer(403, b"<html>Service cannot be reached</html>")
         if call.path == CATALOGUE:
             listed = [path for path in self.services if "/odata4/" not in path]
             entries = [{"ServiceUrl": self._inner(p), "Description": self.descriptions[p]} for p in listed]

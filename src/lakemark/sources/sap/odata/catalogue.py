@@ -127,7 +127,7 @@ def _services(gateway: Gateway) -> list[_Service]:
         ) from None
     paths = {urlsplit(entry["ServiceUrl"]).path.rstrip("/"): entry for entry in entries}
     return [
-        _Service(re.sub(rf"(?i)^{_ROOT}(/sap/)?", "", path), path, entry.get("Description") or "")
+        _Service(re.sub(rf"(?i)^{_ROOT}(/sap/|(?=/))", "", path), path, entry.get("Description") or "")
         for path, entry in sorted(paths.items())
     ]
 

@@ -24,7 +24,12 @@ from lakemark.sources.sap.odata.entities import changed_entities
 from lakemark.sources.sap.odata.feed import Feed, Trail, in_batches
 from lakemark.sources.sap.odata.gateway import NotServed
 from lakemark.sources.sap.odata.pages import Page
-from lakemark.sources.sap.odata.record_modes import ARCHIVED, RECORD_MODE, with_record_modes
+from lakemark.sources.sap.odata.record_modes import (
+    ARCHIVED,
+    RECORD_MODE,
+    refuse_undeclared_differences,
+    with_record_modes,
+)
 
 Item: TypeAlias = pa.RecordBatch | Notice | Reached
 
@@ -49,6 +54,8 @@ class Changes:
     merges: bool
     #: A row that changes so that it no longer passes Lakemark's part of the filter is deleted.
     deletes_strays: bool
+    #: Numbers of which neither SAP nor the sync says whether they are measures.
+    undeclared: tuple[str, ...] = ()
 
     def __call__(self) -> Iterator[Item]:
         return self._read(skip=0)
@@ -80,7 +87,8 @@ class Changes:
             if len(rows):
                 taken, last, fresh = taken + len(rows), _digest(rows), fresh + len(rows)
             if not page.next:
-                yield Reached({**_BETWEEN_DELTAS, "delta": page.delta or self._newest_link(taken)})
+                link = page.delta or self._newest_link(taken)
+                yield Reached({**_BETWEEN_DELTAS, "delta": link}, watermark=token_in(link))
                 return
             if self.max_rows and fresh >= self.max_rows:
                 yield Reached({"next": page.next, "taken": taken, "last": last}, more=True)
@@ -154,6 +162,7 @@ class Changes:
             rows = self._filtered(with_record_modes(rows))
         if self.merges and RECORD_MODE in self.names:
             rows = rows.filter(pc.not_equal(rows[RECORD_MODE], ARCHIVED))
+            refuse_undeclared_differences(rows, self.undeclared)
         return rows.select(self.names)
 
     def _filtered(self, rows: pa.RecordBatch) -> pa.RecordBatch:

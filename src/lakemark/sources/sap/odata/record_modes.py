@@ -37,6 +37,15 @@ def with_record_modes(rows: pa.RecordBatch) -> pa.RecordBatch:
     return rows.append_column(RECORD_MODE, pc.if_else(pc.equal(modes, "U"), change, modes))
 
 
+def refuse_undeclared_differences(rows: pa.RecordBatch, numbers: tuple[str, ...]) -> None:
+    """In an additive image a measure holds a difference and any other number a state. A guess would be wrong."""
+    if numbers and pc.any(pc.equal(rows[RECORD_MODE], "A")).as_py():
+        raise DataError(
+            f"The source sends additive images, and does not say whether `{'`, `'.join(numbers)}` add up.",
+            "List every column that adds up under `measures`, then run with `--full`.",
+        )
+
+
 def _translated(rows: pa.RecordBatch, field: str) -> pa.Array:
     meanings = _MEANINGS[field]
     codes = pc.utf8_trim_whitespace(rows[field]).fill_null("")

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
+from lakemark.columns.types import is_number
 from lakemark.config.sources import SapConfig
 from lakemark.config.sync import SyncConfig
 from lakemark.errors import ConfigError
@@ -64,6 +65,8 @@ class ODataSession(Session):
         return Description(relation, tuple(columns), _merge_key(declared), record_mode)
 
     def clock(self) -> Clock:
+        # SAP's time is known from its first reply.
+        self._set(Relation(self._sync.object))
         return Clock(self._gateway.http.now(), self._zone)
 
     def reader(self, read: Read) -> Reader:
@@ -76,7 +79,7 @@ class ODataSession(Session):
             (Part(changes, changes.feed.entity_set.name),),
             complete=not link and not position.get("next"),
             repeatable=False,
-            watermark=f"after {token_in(link)}" if link else "first load",
+            watermark=token_in(link) if link else "first load under way",
         )
 
     def explain(self, read: Read) -> str:
@@ -127,14 +130,23 @@ class ODataSession(Session):
         moves = "[" in (sync.filter or "")
         wanted = Filter("", read.where) if moves else split(read.where, declared)
         merges = self._merges(declared)
+        # Only a load that is read to its end shows which of the rows already stored are gone.
+        reloads = position.get("restart") or (self._hints and not position)
         return Changes(
             self._feed(read, wanted, (*CONTROL_FIELDS, CANCEL_FLAG) if declared.is_queue else declared.key),
             tuple(column.name for column in read.columns),
             dict(position),
-            # Only a load that is read to its end replaces what the abandoned one left.
-            max_rows=None if position.get("restart") else sync.max_rows_per_run,
+            max_rows=None if reloads else sync.max_rows_per_run,
             merges=merges,
             deletes_strays=merges and not moves and "sum" not in (sync.measures or {}).values(),
+            undeclared=tuple(
+                column.name
+                for column in read.columns
+                if sync.measures is None
+                and is_number(column.type)
+                and not (column.is_measure or column.hidden)
+                if column.name.casefold() not in map(str.casefold, sync.key or declared.key)
+            ),
         )
 
     def _feed(self, read: Read, wanted: Filter, also: tuple[str, ...]) -> Feed:
