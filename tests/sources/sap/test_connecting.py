@@ -71,7 +71,7 @@ def test_errors_of_the_module_come_with_advice(sap, either_transport):
     with pytest.raises(ConfigError, match="no table or view named `NOPE`"):
         read(either_transport, "NOPE")
     sap.forbidden.add("T001W")
-    with pytest.raises(SourceError, match=r"NOT_AUTHORIZED.*S_TABU_NAM"):
+    with pytest.raises(SourceError, match=r"T001W.*NOT_AUTHORIZED.*S_TABU_NAM"):
         read(either_transport, "T001W")
 
 

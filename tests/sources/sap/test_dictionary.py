@@ -2,6 +2,7 @@
 
 import pytest
 
+from lakemark.errors import SourceError
 from tests.sources.sap.harness import read, source
 from tests.sources.sap.simulator.olap import Query
 from tests.sources.sap.simulator.warehouse import Warehouse
@@ -111,3 +112,10 @@ def test_the_data_model_is_a_sync_like_any_other(dictionary, lake):
     assert [each.name for each in lake.project.discover("sap", "KNA")] == ["KNA1"]
     assert lake.project.describe("sap", "KNA1").key == ("MANDT",)
     assert lake.project.preview("t", rows=3).num_rows == 3
+
+
+def test_a_table_is_found_by_its_name_without_access_to_the_directory(dictionary):
+    dictionary.forbidden.add("DD02L")
+    assert names(dictionary, "vbak") == ["VBAK"]
+    with pytest.raises(SourceError, match="NOT_AUTHORIZED"):
+        names(dictionary, "vba")

@@ -43,7 +43,10 @@ def test_by_field_with_ties_and_initial_dates(any_sap, lake):
     sap.update("VBAK", "ERDAT = '20250306'", AUART="ZZ")
     result = lake.run()
     assert (result.inserted, result.updated) == (2, 1) and result.read <= 4
+    lake.define(sap, "VBAK", incremental="ERDAT")
+    sap.calls.clear()
     assert lake.changes() == (0, 0, 0)
+    assert len(sap.reads("VBAK")) == 1
 
 
 def test_by_any_field(sap, lake):

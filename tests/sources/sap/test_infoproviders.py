@@ -175,3 +175,26 @@ def test_a_capped_load_of_a_cube_loses_no_row(sap, bw, lake):
     bw.classic_load("0SD_C03", [fact(day, plant, 1) for day in range(1, 5) for plant in ("N1", "N2")])
     lake.define(sap, "0SD_C03", kind="infoprovider", incremental="0CALDAY", max_rows_per_run=3, page_size=4)
     assert [lake.run().inserted for _ in range(3)] == [3, 3, 2]
+
+
+def test_a_cap_stops_between_requests(sap, bw, lake):
+    bw.adso("STAGE", FIELDS)
+    lake.define(sap, "STAGE", max_rows_per_run=1, **BY_REQUEST).run()
+    requests = [bw.request("STAGE", "AQ", [image("", doc, 1)]) for doc in "12"]
+    assert [lake.run().watermark for _ in requests] == [f"request {name}" for name in requests]
+    assert lake.rows("DOC") == ["1", "2"]
+
+
+@pytest.mark.parametrize("how", ["overwrite", "sum"])
+def test_a_row_that_leaves_the_filter_is_deleted(sap, lake, activate, how):
+    def dated(mode, doc, amount, day):
+        return image(mode, doc, amount) | {"CHANGED": f"2025030{day}"}
+
+    activate(dated("N", "1", 5, 1), dated("N", "2", 5, 1), dated("N", "3", 5, 9))
+    lake.define(sap, "SALES", filter="CHANGED<20250305", measures={"AMOUNT": how}, **BY_REQUEST).run()
+    moves = (("1", 1, 9), ("2", 1, 2), ("3", 9, 1))
+    activate(
+        *(each for doc, old, new in moves for each in (dated("X", doc, -5, old), dated("", doc, 7, new)))
+    )
+    assert lake.changes() == (1, 1, 1)
+    assert lake.rows("DOC AMOUNT") == [("2", 7), ("3", 7)]

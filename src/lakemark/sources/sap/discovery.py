@@ -8,6 +8,7 @@ from lakemark.errors import ConfigError
 from lakemark.selection.tree import In, Like, Predicate, any_of
 from lakemark.sources.protocol import SourceObject
 from lakemark.sources.sap.bw.mdx import released_queries
+from lakemark.sources.sap.rfc.connection import Raised
 from lakemark.sources.sap.system import System
 from lakemark.sources.sap.tables.table import Table, Tables
 
@@ -57,8 +58,14 @@ def discover(system: System, pattern: str, kind: str) -> list[SourceObject]:
         }
     elif kind in _DIRECTORIES:
         tables, labels = Tables(system), {}
-        for directory in _DIRECTORIES[kind]:
-            labels |= _search(tables, directory, named, words)
+        try:
+            for directory in _DIRECTORIES[kind]:
+                labels |= _search(tables, directory, named, words)
+        except Raised:
+            # A user who may read a table, but not the directory, can still look at that table.
+            if not (words and _DIRECTORIES[kind] is _TABLES and tables.get(words.upper())):
+                raise
+            labels = {words.upper(): ""}
     else:
         raise ConfigError(f"SAP has no objects of the kind `{kind}`.")
     names = sorted(labels, key=lambda name: (not _fits(name, named), name))

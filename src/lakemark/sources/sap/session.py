@@ -12,7 +12,7 @@ from lakemark.columns.texts import parse_texts
 from lakemark.config.sync import SyncConfig
 from lakemark.selection.tree import Read
 from lakemark.sources.joining import concatenated
-from lakemark.sources.protocol import Clock, Notice, Reader, Session
+from lakemark.sources.protocol import Clock, Memory, Notice, Reader, Session
 from lakemark.sources.sap.resources import ResourceCheck
 from lakemark.sources.sap.system import System
 from lakemark.sources.sap.tables.table import MAX_KEYS, Tables
@@ -27,8 +27,10 @@ class SapSession(Session):
 
     max_keys = MAX_KEYS
 
-    def __init__(self, system: System, sync: SyncConfig) -> None:
+    def __init__(self, system: System, sync: SyncConfig, memory: Memory) -> None:
         self.system, self.sync = system, sync
+        #: Cutting takes a pass over the keys. For a window, that would be a second scan to find a few rows.
+        self.cuts_slices = not (sync.incremental and memory.columns)
         self.resources = ResourceCheck(system, sync)
         self.tables = Tables(system, sync.page_size, self.resources.before_page)
 

@@ -28,23 +28,23 @@ class SapSource(Source):
                 from lakemark.sources.joining import JoiningSession
                 from lakemark.sources.sap.tables.session import TableSession
 
-                return JoiningSession(TableSession(system, sync))
+                return JoiningSession(TableSession(system, sync, memory))
             case "infoprovider":
                 from lakemark.sources.sap.bw.session import InfoProviderSession
 
-                return InfoProviderSession(system, sync)
+                return InfoProviderSession(system, sync, memory)
             case "bex":
                 from lakemark.sources.sap.bw.bex import BexSession
 
-                return BexSession(system, sync)
+                return BexSession(system, sync, memory)
             case "function":
                 from lakemark.sources.sap.functions import FunctionSession
 
-                return FunctionSession(system, sync)
+                return FunctionSession(system, sync, memory)
             case "data_model":
                 from lakemark.sources.sap.data_model import DataModelSession
 
-                return DataModelSession(system, sync)
+                return DataModelSession(system, sync, memory)
         from lakemark.sources.sap.odata.session import ODataSession
 
         return ODataSession(config, sync, memory, ResourceCheck(system, sync).before_page)

@@ -5,15 +5,16 @@ from functools import cached_property, partial
 from itertools import takewhile
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lakemark.config.sync import SyncConfig
 from lakemark.errors import ConfigError, PassingFault, Refused
 from lakemark.selection.relations import Description, Relation
-from lakemark.selection.tree import Read
-from lakemark.sources.protocol import Cuts, Delta, Notice, Part, Position
+from lakemark.selection.tree import EVERYTHING, Read
+from lakemark.sources.protocol import Cuts, Delta, Memory, Notice, Part, Position, Reached
 from lakemark.sources.sap.bw.cubes import find_cube
 from lakemark.sources.sap.bw.provider import Provider, Request
-from lakemark.sources.sap.bw.stores import find_info_object, find_store
+from lakemark.sources.sap.bw.stores import RECORD_MODE, find_info_object, find_store
 from lakemark.sources.sap.session import Rows, SapSession
 from lakemark.sources.sap.system import System
 
@@ -21,12 +22,12 @@ from lakemark.sources.sap.system import System
 _LOADED = "loaded"
 _RELOAD = "Run the sync with `--full` to load it again."
 
-Items = Iterator[pa.RecordBatch | Notice]
+Items = Iterator[pa.RecordBatch | Notice | Reached]
 
 
 class InfoProviderSession(SapSession):
-    def __init__(self, system: System, sync: SyncConfig) -> None:
-        super().__init__(system, sync)
+    def __init__(self, system: System, sync: SyncConfig, memory: Memory) -> None:
+        super().__init__(system, sync, memory)
         self._name = (sync.object or "").strip().upper()
         self._increment = sync.incremental.type if sync.incremental else None
         self._by_request = self._increment in ("request", "delta")
@@ -52,6 +53,8 @@ class InfoProviderSession(SapSession):
         return self._provider.keeps_order(read)
 
     def cuts(self, read: Read, rows_per_slice: int) -> Cuts | None:
+        if not self.cuts_slices:
+            return None
         return self._provider.cuts(read, rows_per_slice, self.system.config.connections)
 
     def explain(self, read: Read) -> str:
@@ -117,10 +120,23 @@ class InfoProviderSession(SapSession):
 
     def _request(self, read: Read, request: Request) -> Items:
         if request.state != "condensed":
-            yield from self.batches(read, self._provider.request_rows(read, request))
+            rows = self._provider.request_rows(read, request)
+            folds = self.sync.key is None and self.sync.mode in (None, "merge")
+            if folds and self._provider.overwrites and read.where != EVERYTHING:
+                rows = _with_reverse_images(rows)
+            yield from self.batches(read, rows)
         # Asked afterwards, since the request can be compressed while it is being read.
         if request.state == "condensed" or (request.records and not self._provider.holds(request)):
             raise Refused(
                 f"The request {request.name} of {self._name} was compressed or cleaned up unfetched.",
                 _RELOAD,
             )
+        yield Reached({}, watermark=f"request {request.name}")
+
+
+def _with_reverse_images(pages: Rows) -> Rows:
+    """Of a row that leaves the filter only the before image comes, so that has to remove the row."""
+    for page in pages:
+        if not isinstance(page, Notice) and (at := page.schema.get_field_index(RECORD_MODE)) >= 0:
+            page = page.set_column(at, RECORD_MODE, pc.replace_substring(page[RECORD_MODE], "X", "R"))
+        yield page

@@ -16,7 +16,7 @@ from lakemark.sources.sap.session import Rows
 from lakemark.sources.sap.tables.session import describe_table, explain_table, table_cuts, table_rows
 from lakemark.sources.sap.tables.table import Table, Tables
 
-_RECORD_MODE = "RECORDMODE"
+RECORD_MODE = "RECORDMODE"
 _FINISHED, _MOVED, _DELETED = "GG", "M", "D"
 
 
@@ -38,11 +38,11 @@ class Store(Provider):
 
     def describe(self, relation: Relation) -> Description:
         description = describe_table(relation, self.content)
-        if not (self.folds_images and self.overwrites and self.log and _RECORD_MODE in self.log.fields):
+        if not (self.folds_images and self.overwrites and self.log and RECORD_MODE in self.log.fields):
             return description
-        columns = [column for column in description.columns if column.name != _RECORD_MODE]
-        mode = Column(_RECORD_MODE, pa.string(), hidden=True, label="Record mode")
-        return replace(description, columns=(*columns, mode), record_mode=_RECORD_MODE)
+        columns = [column for column in description.columns if column.name != RECORD_MODE]
+        mode = Column(RECORD_MODE, pa.string(), hidden=True, label="Record mode")
+        return replace(description, columns=(*columns, mode), record_mode=RECORD_MODE)
 
     def rows(self, read: Read, up_to: list[Request] | None = None) -> Rows:
         read = self._narrowed(read)
@@ -52,7 +52,7 @@ class Store(Provider):
         for rows in table_rows(self.content, stored):
             # An active row is an after image, whichever record last wrote it.
             if not isinstance(rows, Notice) and stored.columns != read.columns:
-                rows = rows.append_column(_RECORD_MODE, pa.repeat("", len(rows)))
+                rows = rows.append_column(RECORD_MODE, pa.repeat("", len(rows)))
             yield rows
 
     def requests(self) -> list[Request]:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from lakemark.errors import DataError, SourceError
 from lakemark.sources.sap.dictionary import Field, Form
-from lakemark.sources.sap.rfc.connection import Values, records
+from lakemark.sources.sap.rfc.connection import Raised, Values, records
 from lakemark.sources.sap.system import System
 from lakemark.sources.sap.tables import open_sql
 from lakemark.sources.sap.tables.lines import cut, split
@@ -124,8 +124,11 @@ class ReadTable:
                 )
 
     def _call(self, table: str, request: Values) -> tuple[dict[str, Any], pa.Array]:
-        with self._system.connection() as connection:
-            reply, lines = connection.call_for_lines("RFC_READ_TABLE", table, **request, DATA=[])
+        try:
+            with self._system.connection() as connection:
+                reply, lines = connection.call_for_lines("RFC_READ_TABLE", table, **request, DATA=[])
+        except Raised as error:
+            raise Raised(f"Cannot read {self.table}. {error.problem}", error.advice) from None
         layout = {row["FIELDNAME"]: row for row in records(reply, "FIELDS")}
         if missing := [row["FIELDNAME"] for row in request["FIELDS"] if row["FIELDNAME"] not in layout]:
             raise SourceError(

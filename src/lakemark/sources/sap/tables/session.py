@@ -26,6 +26,8 @@ class TableSession(SapSession):
         return self.tables[str(read.relation)].is_ordered_by(read.order_by)
 
     def cuts(self, read: Read, rows_per_slice: int) -> Cuts | None:
+        if not self.cuts_slices:
+            return None
         return table_cuts(
             self.tables[str(read.relation)], read, rows_per_slice, self.system.config.connections
         )
