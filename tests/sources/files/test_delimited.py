@@ -16,7 +16,8 @@ ROWS = [
     (2, "04711", Decimal("-42.5"), date(2024, 1, 2)),
 ]
 EXPORTS = {
-    "german": "\ufeffPlan, 2024\n\nid;centre;amount;day\n1;00815;1.234,56;31.12.2024\n;;;\n2;04711;42,50-;2.1.2024",
+    "german": "\ufeffPlan, 2024\n\nid;centre;amount;day\n"
+    "1;00815;1.234,56;31.12.2024\n;;;\n2;04711;42,50-;2.1.2024",
     "american": 'id,centre,amount,day\r\n1,00815,"1,234.56",12/31/2024\r\n2,04711,(42.50),1/2/2024\r\n',
     "sap list": "Plan\n-------------------\n|id|centre|  amount|day       |\n|------------------|\n"
     "| 1|00815 |1.234,56 |31.12.2024|\n| 2|04711 |   42,50-|02.01.2024|\n-------------------\n",
@@ -55,9 +56,10 @@ def test_format_keys_override_the_guesses(drop):
         (CLEAN + "3,008,1,5,2024-01-01\n", "5 values on line 4"),
         (CLEAN + '3,"a,1.5,\n4,3" nail,1.5,\n', "stray quote in the record on line 4"),
         (CLEAN + "Total,,1.00,\n", "row of totals"),
-        ((CLEAN + "3,ö,1.5,\n").encode("cp1252"), "line 4. Name its encoding"),
+        ((CLEAN + "3,ö,1.5,\n").encode("cp1252"), "not UTF-8 text, on line 4"),
         (CLEAN.encode("utf-16"), "encoding: utf-16"),
         (FIRST + SECOND, "no header"),
+        (FIRST + SECOND + CLEAN, "records above its header"),
         ("", "is empty"),
     ],
 )

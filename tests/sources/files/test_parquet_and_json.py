@@ -44,7 +44,8 @@ def test_a_cut_off_parquet_file_is_refused(drop):
 
 def test_json_values_arrive_exactly(drop):
     content = (
-        '{"id": 1, "amount": 12345678901234567.891, "centre": "4711", "day": "2024-12-31", "tags": [1.10]}\n\n'
+        '{"id": 1, "amount": 12345678901234567.891, "centre": "4711", "day": "2024-12-31", '
+        '"tags": [1.10]}\n\n'
         '{"id": 2, "amount": 1e3, "centre": "", "note": " a\u2028b "}\n'
     )
     drop.load("a.jsonl.gz", gzip.compress(content.encode()))

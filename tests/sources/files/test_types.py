@@ -39,6 +39,7 @@ def decimals(*texts):
         (["20241231", "00000000"], [date(2024, 12, 31), None], {"types": {"v": "date"}}),
         (["12/31/2024 12:05 AM", "1/1/2025"], [datetime(2024, 12, 31, 0, 5), datetime(2025, 1, 1)], {}),
         (["2024-06-01T10:00:00+02:00"], [datetime(2024, 6, 1, 8, tzinfo=UTC)], {}),
+        (["2024-01-01 10:00:00.123456789"], ["2024-01-01 10:00:00.123456789"], {}),
         (["1234-56-78", "2024-99-01"], ["1234-56-78", "2024-99-01"], {}),
     ],
 )
@@ -133,12 +134,22 @@ def test_headers_match_whatever_their_case_spacing_and_order(drop):
     assert drop.rows("cost_center", "amount", "note") == [("A", 1, None), ("B", 2, "new")]
 
 
-def test_a_missing_column_blanks_nothing(drop):
-    drop.load("a.csv", "id,v,note\n1,a,kept\n", key=["id"])
-    assert "no column note" in drop.refuse("b.csv", "id,v\n1,b\n", key=["id"])
+def test_a_missing_column_keeps_its_values_and_its_type(drop):
+    drop.load("a.csv", "id,v,code\n1,a,007\n", key=["id"])
+    [warning] = drop.put("b.csv", "id,v\n1,b\n2,c\n").define(object="*.csv", key=["id"]).run().warnings
+    assert "code" in warning
+    assert not drop.run().warnings
+    drop.put("c.csv", "id,v,code\n3,d,1.10\n").run()
+    assert drop.rows("v", "code") == [("b", "007"), ("c", None), ("d", "1.10")]
+
+
+@pytest.mark.parametrize("files", [["id,remark\n1,renamed\n"], ["id\n1\n", "id,note\n2,b\n"]])
+def test_a_missing_column_that_cannot_be_kept_stops_the_run(drop, files):
+    drop.load("a.csv", "id,note\n1,kept\n", key=["id"])
+    for number, content in enumerate(files):
+        drop.put(f"{number}.csv", content)
+    assert "0.csv has no column note" in drop.define(object="*.csv", key=["id"]).fail()
     assert drop.values("note") == ["kept"]
-    drop.define(object="b.csv", key=["id"], drop_columns=["note"]).run()
-    assert drop.values("v") == ["b"]
 
 
 def test_appended_rows_hold_null_for_a_missing_column(drop):

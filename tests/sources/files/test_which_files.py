@@ -84,12 +84,11 @@ def test_a_young_file_waits(drop):
     assert drop.values("id") == [1, 2]
 
 
-@pytest.mark.parametrize("sync", [{"mode": "snapshot"}, {"key": ["id"], "deletes": "always"}])
-def test_a_waiting_file_keeps_its_rows_in_a_full_read(drop, sync):
-    drop.put("a.csv", "id\n1\n2\n3\n").put("b.csv", "id\n4\n")
-    drop.define(object="*.csv", format={"min_age": "5m"}, **sync).run()
-    drop.put("b.csv", "id\n4\n", modified=time.time()).run()
-    assert drop.values("id") == [1, 2, 3, 4]
+def test_a_snapshot_is_not_published_while_a_file_waits(drop):
+    drop.put("a.csv", "id\n1\n").put("b.csv", "id\n2\n")
+    drop.define(object="*.csv", format={"min_age": "5m"}, mode="snapshot").run()
+    assert "not ready" in drop.put("b.csv", "id\n3\n", modified=time.time()).fail()
+    assert drop.values("id") == [1, 2]
 
 
 def test_a_snapshot_is_all_the_files_there_are(drop):

@@ -44,6 +44,12 @@ def test_an_error_cell_is_reported_with_its_row(drop):
     assert all(part in error for part in ("a.xlsx", "line 5", "#DIV/0!"))
 
 
+def test_a_formula_without_a_result_is_not_taken_for_empty(drop):
+    content = workbook(Data=[["id", "v"], [1, 2]], Sums=[["id", "total"], [1, "=1+1"]])
+    assert "formula in cell B2" in drop.refuse("a.xlsx", content, format={"sheet": "Sums"})
+    assert drop.load("a.xlsx", content, format={"sheet": "Data"}).values("v") == [2]
+
+
 @pytest.mark.parametrize("sheet", ["feb", 2])
 def test_the_same_table_on_two_sheets_needs_a_choice(drop, sheet):
     content = workbook(Jan=[["id", "v"], [1, "a"]], Feb=[["id", "v"], [2, "b"]])

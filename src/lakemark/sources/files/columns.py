@@ -33,6 +33,10 @@ def mentioned_names(sync: SyncConfig) -> list[str]:
     return [name for name in names if name not in sync.columns]
 
 
+def merges(sync: SyncConfig) -> bool:
+    return bool(sync.key) and sync.mode in (None, "merge")
+
+
 def choose_columns(
     known: Sequence[Column], surveys: Sequence[Survey], sync: SyncConfig
 ) -> tuple[Column, ...]:
@@ -84,7 +88,8 @@ class _Choice:
             chosen = self._first_guess()
         else:
             return self.before
-        customs = set("" if new else self.before.hint).union(*(e.customs for _, e in self.sightings))
+        proved = (survey.customs_of(evidence) for survey, evidence in self.sightings)
+        customs = set("" if new else self.before.hint).union(*proved)
         return replace(self.before, type=chosen, hint="" if chosen == TEXT else "".join(sorted(customs)))
 
     @cached_property

@@ -15,7 +15,7 @@ from lakemark.selection.arrow import rows_where
 from lakemark.selection.relations import Column
 from lakemark.selection.tree import Read, columns_in
 from lakemark.sources.files import dates
-from lakemark.sources.files.columns import TEXT, ZONED, ZONELESS, choose_columns, stated_types
+from lakemark.sources.files.columns import TEXT, ZONED, ZONELESS, choose_columns, merges, stated_types
 from lakemark.sources.files.evidence import Kind
 from lakemark.sources.files.folder import opened
 from lakemark.sources.files.formats import read_blocks
@@ -109,10 +109,10 @@ class FileReader:
         if self.gaps:
             names = ", ".join(self.gaps)
             lack = f"The file {survey.stored.path} has no column {names}, which earlier files had"
-            if self.sync.key and self.sync.mode in (None, "merge") and not survey.sparse:
+            if merges(self.sync) and not survey.sparse:
                 raise DataError(
                     f"{lack}, so loading it would blank the stored values.",
-                    f"Add the column to the file, or set `drop_columns: [{names}]` if it is gone for good.",
+                    f"Add the column to the file, or remove it from the table with `drop_columns: [{names}]`.",
                 )
             yield Notice(f"{lack}. Its rows hold NULL there.")
         for name, evidence in survey.evidence.items():

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 
 import pyarrow as pa
 
+from lakemark.columns.types import parse_type, type_name
 from lakemark.config.sources import FilesConfig
 from lakemark.config.sync import SyncConfig
 from lakemark.errors import ConfigError, SourceError
@@ -15,12 +16,13 @@ from lakemark.lake.storage import Storage, Stored, open_storage
 from lakemark.names import suggestion
 from lakemark.selection.relations import Column, Description, Relation
 from lakemark.selection.tree import Read
-from lakemark.sources.files.columns import TEXT, choose_columns, mentioned_names, stated_types
+from lakemark.sources.files.columns import TEXT, choose_columns, mentioned_names, merges, stated_types
 from lakemark.sources.files.folder import digest, find_files, stamp
 from lakemark.sources.files.formats.blocks import Layout, loose
 from lakemark.sources.files.reading import FileReader
 from lakemark.sources.files.survey import Survey, pair_names, survey_file
 from lakemark.sources.protocol import (
+    LINE,
     NO_VALUE_YET,
     Delta,
     Memory,
@@ -38,6 +40,8 @@ log = logging.getLogger(__name__)
 
 #: So many bytes of small files stay parsed between the survey and the read.
 _KEPT_BYTES = 32 * 2**20
+#: The position's key for columns that the latest files lacked. No file has such a name.
+_RESTING = "/resting"
 
 
 class FilesSource(Source):
@@ -64,7 +68,7 @@ class FilesSource(Source):
 
 
 class FilesSession(Session):
-    """The position holds `STAMP DIGEST` by the name of each file ever loaded."""
+    """The position holds `STAMP DIGEST` by the name of each file ever loaded, and `_RESTING`."""
 
     delta_only = True
     numbers_lines = True
@@ -76,14 +80,18 @@ class FilesSession(Session):
             )
         _check_format(sync)
         self.storage, self.sync, self.memory, self.pattern = storage, sync, memory, sync.object
-        self.layout = _layout(sync, memory.columns)
+        described = {column.name: column for column in memory.columns if column != LINE}
+        for name, kind, hint in memory.position.get(_RESTING, ()):
+            described.setdefault(name, Column(name, parse_type(kind), hint=hint))
+        self.known = tuple(described.values())
+        self.layout = _layout(sync, self.known)
         self._now = datetime.now(UTC)
         self._surveys: dict[str, Survey] = {}
         self._digests: dict[str, str] = {}
         self._room = _KEPT_BYTES
 
     def describe(self, relation: Relation) -> Description:
-        return Description(relation, self._columns)
+        return Description(relation, tuple(column for column in self._columns if column not in self._resting))
 
     def reader(self, read: Read) -> Reader:
         return partial(_one_after_another, [part.reader for part in self.delta(read, {}).parts])
@@ -114,9 +122,12 @@ class FilesSession(Session):
         # A file that was only touched gets its new stamp, so that it is not compared again.
         names = {stored.path for stored in due}
         touched = [s for s in self._ripe if s.path in self._digests and s.path not in names]
+        patch = {name: entry for stored in touched for name, entry in self._entry(stored).items()}
+        if self._resting or _RESTING in position:
+            patch[_RESTING] = [[c.name, type_name(c.type), c.hint] for c in self._resting] or None
         return Delta(
             tuple(parts),
-            position={name: entry for stored in touched for name, entry in self._entry(stored).items()},
+            position=patch,
             complete=not position and len(self._ripe) == len(self._files),
             watermark=(due or self._ripe)[-1].path if self._ripe else None,
         )
@@ -147,7 +158,23 @@ class FilesSession(Session):
         due = self._due(self.memory.position) or (
             [] if self.memory.columns else self._ripe or self._files[:1]
         )
-        return choose_columns(self.memory.columns, [self._survey(stored) for stored in due], self.sync)
+        return choose_columns(self.known, [self._survey(stored) for stored in due], self.sync)
+
+    @cached_property
+    def _resting(self) -> list[Column]:
+        """Columns that no file of this run has. Left out of the description, they keep their stored values."""
+        surveys = [self._survey(stored) for stored in self._due(self.memory.position)]
+        if not merges(self.sync) or any(survey.sparse for survey in surveys):
+            return []
+        if not surveys:
+            return list(self._columns[len(self.memory.columns) :]) if self.memory.columns else []
+        # A column that goes while another comes may have been renamed, and its values would go stale.
+        if len(self._columns) > len(self.known):
+            return []
+        names = [column.name for column in self._columns]
+        present = {name for survey in surveys for name in pair_names(survey.evidence, names)}
+        needed = set(map(loose, mentioned_names(self.sync)))
+        return [c for c in self._columns if c.name not in present and loose(c.name) not in needed]
 
     def _due(self, position: Position) -> list[Stored]:
         return [stored for stored in self._ripe if not self._is_loaded(stored, position.get(stored.path))]
@@ -178,12 +205,12 @@ class FilesSession(Session):
     def _gaps(self, surveys: list[Survey], read: Read, resumed: bool) -> Iterator[tuple[str, ...]]:
         """For each file, the columns that files before it had and that it lacks."""
         names = [column.name for column in self._columns]
-        seen = {column.name for column in self.memory.columns if resumed and column.hint != NO_VALUE_YET}
+        seen = {column.name for column in self.known if resumed and column.hint != NO_VALUE_YET}
         for survey in surveys:
             present = pair_names(survey.evidence, names).keys()
             # On a reload old files may lack a column that was added since. The newest may not.
             if survey is surveys[-1]:
-                seen |= {column.name for column in self.memory.columns if column.hint != NO_VALUE_YET}
+                seen |= {column.name for column in self.known if column.hint != NO_VALUE_YET}
             yield tuple(c.name for c in read.columns if c.name in seen and c.name not in present)
             seen |= present
 

@@ -47,6 +47,10 @@ class Survey:
             return "."
         return min(signs) if len(signs) == 1 else ""
 
+    def customs_of(self, evidence: Evidence) -> frozenset[str]:
+        """What this file teaches about a column, for the files after it."""
+        return evidence.customs or (self.customs if evidence.doubts else frozenset())
+
     def refuse_doubt(self, name: str, doubt: str) -> DataError:
         line, value = self.evidence[name].doubts[doubt]
         if doubt == "century":

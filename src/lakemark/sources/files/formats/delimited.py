@@ -141,7 +141,8 @@ class _Parser:
     def _irregular(self, chunk: bytes) -> tuple[Block, bytes]:
         """The chunk's complete records, and the start of one that goes on in the next chunk."""
         lines = list(io.StringIO(decoded(chunk, self.line), newline=""))
-        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        spaced = f'{self.separator} "'.encode() in chunk
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=spaced, strict=True)
         rows, starts, done = [], [], 0
         while done < len(lines):
             try:

@@ -1,11 +1,13 @@
 """Workbooks: Excel's formats and OpenDocument."""
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
+from xml.etree import ElementTree
 
 import pyarrow as pa
 
@@ -13,6 +15,7 @@ from lakemark.errors import missing_extra
 from lakemark.names import find_name, suggestion
 from lakemark.sources.files.formats import grid
 from lakemark.sources.files.formats.blocks import (
+    BLOCK_BYTES,
     Block,
     Layout,
     Unreadable,
@@ -29,6 +32,8 @@ except ImportError:
 #: A sheet is held in memory whole.
 MAX_UNPACKED_BYTES = 500 * 2**20
 _BLOCK_CELLS = 400_000
+#: A formula with no stored result. One whose result is empty text has a type.
+_UNCOMPUTED = re.compile(rb'<c r="(\w+)"(?: s="\d+"| t="n")*><f\b[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>')
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,8 @@ class _Sheet:
 def excel_blocks(file: pa.NativeFile, layout: Layout) -> Iterator[Block]:
     try:
         sheet, notices = _choose_sheet(_open(file), layout)
-    except (CalamineError, zipfile.BadZipFile) as error:
+        _check_formulas(file, sheet.name)
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise Unreadable(f"is not a whole workbook that can be read: {error}.") from None
     index = grid.find_header(sheet.head, layout)
     used = (layout.format.skip_rows or 0) + index + 1
@@ -62,6 +68,26 @@ def _open(file: pa.NativeFile) -> CalamineWorkbook:
     if size > MAX_UNPACKED_BYTES:
         raise Unreadable(f"unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB.", "Save it as CSV.")
     return CalamineWorkbook.from_filelike(io.BytesIO(file.read_at(file.size(), 0)))
+
+
+def _check_formulas(file: pa.NativeFile, name: str) -> None:
+    """Programs write formulas without computing them, and such a cell reads as empty."""
+    if file.read_at(2, 0) != b"PK" or "xl/workbook.xml" not in (book := zipfile.ZipFile(file)).namelist():
+        return
+    sheets = ElementTree.fromstring(book.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+    ids = {value for s in sheets if s.get("name") == name for key, value in s.items() if key.endswith("}id")}
+    links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
+    targets = tuple(link.attrib["Target"].lstrip("/") for link in links if link.get("Id") in ids)
+    for member in (member for member in book.namelist() if member.endswith(targets)):
+        with book.open(member) as cells:
+            tail = b""
+            while chunk := cells.read(BLOCK_BYTES):
+                if b"<f" in tail + chunk and (found := _UNCOMPUTED.search(tail + chunk)):
+                    raise Unreadable(
+                        f"has a formula in cell {found[1].decode()} that has never been computed.",
+                        "Open the workbook and save it, or export values.",
+                    )
+                tail = chunk[-10_000:]
 
 
 def _choose_sheet(workbook: CalamineWorkbook, layout: Layout) -> tuple[_Sheet, tuple[str, ...]]:

@@ -32,13 +32,31 @@ def find_header(rows: Sequence[Sequence[str]], layout: Layout) -> int:
     wide = [index for index in wide if not _REMARK.fullmatch(filled[index][0])] or wide
     if len(filled[wide[0]]) == widest and expected_names(filled[wide[0]], layout) > 1:
         return wide[0]
+    header = _header_by_names(filled, wide, layout)
+    if header is None:
+        return _header_by_looks(filled, wide)
+    if sum(any(map(_is_value, filled[index])) for index in wide if index < header) > 1:
+        raise Unreadable(
+            f"seems to have records above its header in row {header + 1}.",
+            f"If they are not wanted, set `format: {{skip_rows: {header}}}`.",
+        )
+    return header
+
+
+def _header_by_names(filled: dict[int, list[str]], wide: list[int], layout: Layout) -> int | None:
+    """The row that names the most known columns. A narrow one has to name several, or nothing else."""
     known = {index: expected_names(cells, layout) for index, cells in filled.items()}
-    # A row that names several known columns is the header, however few of the columns have a name.
-    best = max((index for index in filled if index in wide or known[index] > 1), key=known.__getitem__)
-    if known[best]:
-        return best
+    rows = [
+        index
+        for index, count in known.items()
+        if count >= (1 if index in wide else min(2, len(filled[index])))
+    ]
+    return max(rows, key=lambda index: (known[index], index in wide), default=None)
+
+
+def _header_by_looks(filled: dict[int, list[str]], wide: list[int]) -> int:
     header, below = wide[0], filled[wide[1]] if wide[1:] else []
-    if below and not any(map(_is_value, below)) and len(below) > len(filled[header]):
+    if len(below) > len(filled[header]) and not any(map(_is_value, below)):
         return wide[1]
     values = list(map(_is_value, filled[header]))
     if any(values) and values == list(map(_is_value, below)):
