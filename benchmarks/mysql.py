@@ -49,14 +49,14 @@ dlt.pipeline(return_type, "state", destination=destination, dataset_name="erp").
 """
 TOTALS = """
 import sys, deltalake, pyarrow.compute as pc
-amounts = deltalake.DeltaTable(sys.argv[1]).to_pyarrow_table(columns=["netwr"])["netwr"]
+amounts = deltalake.DeltaTable(sys.argv[1]).to_pyarrow_dataset().to_table(columns=["netwr"])["netwr"]
 print(len(amounts), f"{pc.sum(amounts).as_py():.2f}")
 """
 
 
 def measure(command, folder):
     """Seconds, CPU seconds and peak megabytes of a process."""
-    environment = os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false"}
+    environment = os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false", "RUNTIME__LOG_LEVEL": "ERROR"}
     start = time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
