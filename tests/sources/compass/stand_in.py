@@ -142,7 +142,7 @@ class DataLake(Loopback):
             raise ValueError("Only one SELECT statement is allowed")
         if not self.takes_subqueries and "FROM (" in bare:
             raise ValueError("This statement cannot be a subquery")
-        for sign, operand in re.findall(LAST_MODIFIED + r"\s*([<>=!]+)\s*(\S+)", sql, re.IGNORECASE):
+        for sign, operand in re.findall(LAST_MODIFIED + r"\s*([<>=!]+|IS\b)\s*(\S+)", sql, re.IGNORECASE):
             if sign not in ("=", ">=", "<=") or not re.match(r"'\d{4}-\d\d-\d\dT[\d:]{8}\.\d{3}Z'", operand):
                 raise ValueError(f"infor.lastmodified cannot be compared by {sign} {operand}")
         sql = re.sub(LAST_MODIFIED, '"$arrived"', sql, flags=re.IGNORECASE)

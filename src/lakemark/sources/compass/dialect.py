@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 import pyarrow as pa
 
 from lakemark.selection.relations import Column
-from lakemark.selection.tree import Operator, Value
+from lakemark.selection.tree import IsNull, Operator, Or, Predicate, Value
 from lakemark.sources.sql.dialect import Dialect
 
 LAST_MODIFIED = re.compile(r"infor\.lastmodified(\([^()]*\))?", re.IGNORECASE)
@@ -40,6 +40,13 @@ class CompassDialect(Dialect):
     def reference(self, column: Column) -> str:
         is_function = column.expression and LAST_MODIFIED.fullmatch(column.expression)
         return str(column.expression) if is_function else super().reference(column)
+
+    def condition(self, predicate: Predicate) -> str:
+        if isinstance(predicate, Or):
+            # `infor.lastModified` is never NULL, and Infor documents no such test for it.
+            terms = (term for term in predicate.terms if not isinstance(term, IsNull) or term.column.nullable)
+            predicate = Or(tuple(terms))
+        return super().condition(predicate)
 
     def compare(self, column: Column, operator: Operator, value: Value) -> str:
         if isinstance(value, datetime) and LAST_MODIFIED.fullmatch(column.expression or ""):

@@ -270,3 +270,10 @@ def test_the_watermark_goes_by_saps_clock(gateway, sync):
         .run()
         .watermark.startswith("2025-01-03")
     )
+
+
+@pytest.mark.parametrize(("width", "rows"), [(5, 50_000), (250, 4000)])
+def test_a_wide_set_gets_smaller_pages(gateway, sync, width, rows):
+    found = gateway.publish("Z", EntitySet("Wide", [Field(f"F{n}") for n in range(width)], ["F0"]))
+    sync.define(kind="odata", object=found.path).run()
+    assert gateway.reads_of(found)[0].headers["Prefer"] == f"odata.maxpagesize={rows}"

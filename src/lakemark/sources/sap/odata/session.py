@@ -24,7 +24,9 @@ from lakemark.sources.sap.odata.metadata import EntitySet
 from lakemark.sources.sap.odata.record_modes import CANCEL_FLAG, CONTROL_FIELDS, RECORD_MODE
 from lakemark.sources.sap.odata.scan import Scan, steps_by_key
 
-_PAGE_SIZE = 50_000
+_PAGE_ROWS = 50_000
+#: JSON names the field with every value, so 50,000 rows of a wide table would be hundreds of megabytes.
+_PAGE_VALUES = 1_000_000
 
 
 def odata_objects(config: SapConfig, pattern: str | None, kind: str | None) -> list[SourceObject]:
@@ -153,7 +155,8 @@ class ODataSession(Session):
         declared, sync = self._set(read.relation), self._sync
         names = {column.name for column in (*read.columns, *columns_in(wanted.rest))} | set(also)
         properties = tuple(each for each in declared.properties.values() if each.name in names)
-        page_size = min(sync.page_size or _PAGE_SIZE, sync.max_rows_per_run or 2**31)
+        page_size = sync.page_size or min(_PAGE_ROWS, _PAGE_VALUES // max(len(properties), 1))
+        page_size = min(page_size, sync.max_rows_per_run or page_size)
         return Feed(self._gateway, declared, properties, wanted, page_size, self._before_page)
 
 
