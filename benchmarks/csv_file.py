@@ -14,6 +14,7 @@ from pathlib import Path
 
 GENERATE = """
 import sys, duckdb
+duckdb.sql('set enable_progress_bar = false')
 duckdb.sql(f'''
 copy (
   select i as id, lpad((i // 5)::text, 10, '0') as vbeln, lpad(((i % 5 + 1) * 10)::text, 6, '0') as posnr,
@@ -55,7 +56,7 @@ COUNT = "import sys, deltalake; print(deltalake.DeltaTable(sys.argv[1]).to_pyarr
 def measure(command, folder):
     """Seconds, CPU seconds and peak megabytes of a first load."""
     shutil.rmtree(folder / "out", ignore_errors=True)
-    environment = os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false"}
+    environment = os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false", "RUNTIME__LOG_LEVEL": "ERROR"}
     start = time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
