@@ -79,7 +79,7 @@ def command(words, about):
         default = f" Default: `{parameter.default}`." if parameter.default else ""
         rows.append([f"`{name}`", parameter.help + default])
     text = "\n\n".join(" ".join(paragraph.split()) for paragraph in about.help.split("\n\n"))
-    text = re.sub(r"\w+__\w+", r"`\g<0>`", text)
+    text = re.sub(r"\w+__\w+(\(.*?\))?|lakemark\.\w+|\b_\w+|--\w+", r"`\g<0>`", text)
     heading = f"### {' '.join(words[1:])}"
     return [heading, f"`{' '.join(usage)}`", text, table(["Argument", "Meaning"], rows)]
 

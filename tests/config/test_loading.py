@@ -148,6 +148,7 @@ def test_anchors():
         (HEAD + "\ta: {} #!", "not tabs"),
         ('lake: "C:\\data" #!', "single quotes"),
         ("lake: 'open #!\nsyncs: {}\n", "not valid YAML"),
+        ("syncs:\xa0\n  a: {} #!", "no-break space"),
         ("sync: {} #!", "Did you mean `syncs`?"),
         ("time_zone: Europe/Berln #!", "Europe/Berlin"),
         ("lake: a\n---\nlake: b #!", "second YAML document"),

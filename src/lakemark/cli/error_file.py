@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from lakemark.cli.rows import looks_like_formula, with_apostrophe, write_csv
 from lakemark.errors import ConfigError
+from lakemark.names import find_name
 
 _ALTERED_BY_SPREADSHEETS = r"^$|^'|^\+|^-?0\d+$|^-?[\d.]{16,}$|^\d+[eE]\d+$"
 
@@ -51,15 +52,22 @@ def _rows(text: str, columns: list[str]) -> list[dict[str, str | None]]:
     reader = csv.reader(
         io.StringIO(text, newline=""), delimiter=separator[0] if separator else ",", strict=True
     )
-    names = [name.removeprefix("'") for name in next(reader, [])]
-    if sorted(names) != sorted(columns):
-        raise ValueError(f"its header is not that of the error stack ({', '.join(columns)})")
+    header = next(reader, [])
+    # Further columns, such as someone's notes, are passed over.
+    names = [
+        find_name(name, columns) or find_name(name.strip().removeprefix("'"), columns) for name in header
+    ]
+    for column in columns:
+        if names.count(column) != 1:
+            raise ValueError(f"its first line has to name the column `{column}` once")
     rows = []
-    for cells in filter(any, reader):
+    for cells in reader:
+        if not "".join(cells).strip():
+            continue
         if len(cells) != len(names):
             raise ValueError(f"line {reader.line_num} has {len(cells)} fields, not {len(names)}")
         values = [cell.removeprefix("'") if cell else None for cell in cells]
-        rows.append(dict(zip(names, values, strict=True)))
+        rows.append({name: value for name, value in zip(names, values, strict=True) if name})
     return rows
 
 

@@ -5,9 +5,9 @@ import json
 import logging
 import math
 import re
-import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -31,7 +31,9 @@ def say(text: str = "", bold: bool = False) -> None:
 
 def note(text: str, label: str = "", colour: str | None = None) -> None:
     prefix = typer.style(f"{label}: ", fg=colour, bold=True) if label else ""
-    typer.echo(prefix + _printable_lines(redact(text)), file=sys.stderr)
+    # A log that nobody reads any longer must not fail the run.
+    with suppress(OSError):
+        typer.echo(prefix + _printable_lines(redact(text)), err=True)
 
 
 def warn(text: str) -> None:
@@ -53,7 +55,9 @@ _STDERR_LOG = _StderrLog()
 
 def log_to_stderr() -> None:
     """Show what `log: debug` and `log: trace` let through. Higher levels repeat what the results say."""
-    logging.getLogger("lakemark").addHandler(_STDERR_LOG)
+    runs = logging.getLogger("lakemark_runs")
+    runs.setLevel(1)
+    runs.addHandler(_STDERR_LOG)
 
 
 def print_json(value: Any) -> None:

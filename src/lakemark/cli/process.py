@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import threading
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 from lakemark.errors import LakemarkError
 from lakemark.redaction import redact
@@ -55,8 +55,10 @@ def main() -> NoReturn:
         if signals.status:
             signals.leave()
         status = _report(ending)
-    if not _flushed():
+    if not _flushed(sys.stdout):
         os._exit(status or 1)
+    if not _flushed(sys.stderr):
+        os._exit(status)
     # Spares the interpreter a last walk through every module's objects.
     gc.freeze()
     sys.exit(status)
@@ -84,10 +86,11 @@ def _report(ending: BaseException) -> int:
     return 1
 
 
-def _flushed() -> bool:
+def _flushed(stream: TextIO | None) -> bool:
     """False if the reader has gone or the disk is full, which Python would report at length on exit."""
     try:
-        sys.stdout.flush()
+        if stream:
+            stream.flush()
     except OSError:
         return False
     return True

@@ -1,10 +1,9 @@
 """Progress on stderr: bars on a terminal, plain lines elsewhere."""
 
 import os
-import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from lakemark.cli.output import counted, duration, note
 from lakemark.results import Progress
@@ -14,7 +13,7 @@ _SECONDS_BETWEEN_LINES = 5
 
 @contextmanager
 def reporting() -> Iterator[Callable[[Progress], None]]:
-    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+    if os.isatty(2) and os.environ.get("TERM") != "dumb":
         from lakemark.cli.bars import Bars
 
         with Bars() as bars:
@@ -56,6 +55,4 @@ class Lines:
             pace = self._paces[progress.sync] = Pace(progress)
         if time.monotonic() >= self._due.get(progress.sync, 0):
             self._due[progress.sync] = time.monotonic() + _SECONDS_BETWEEN_LINES
-            # A log that nobody reads any longer must not fail the run.
-            with suppress(OSError):
-                note(f"{progress.sync}: {progress.step} {pace.describe(progress)}".rstrip())
+            note(f"{progress.sync}: {progress.step} {pace.describe(progress)}".rstrip())

@@ -1,7 +1,6 @@
 """Prints Arrow rows as they arrive, as a table, JSON or CSV. Values are spelt by column, and exactly."""
 
 import json
-import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO
@@ -83,7 +82,7 @@ def _texts(column: pa.Array) -> pa.Array:
     kind = column.type
     if pa.types.is_timestamp(kind):
         wall_time = column.cast(pa.timestamp(kind.unit)).cast(pa.string())
-        texts = pc.replace_substring_regex(wall_time, r"\.0+$", "")
+        texts = pc.replace_substring(wall_time, "." + "0" * 6, "") if kind.unit == "us" else wall_time
         return pc.binary_join_element_wise(texts, "+00:00", "") if kind.tz else texts
     # Arrow would write a decimal with more than six leading zeros with an exponent.
     if _is_text(kind) or (_is_plain(kind) and not (pa.types.is_decimal(kind) and kind.scale > 6)):
@@ -113,11 +112,11 @@ def _json(column: pa.Array) -> pa.Array:
 
 
 def _escaped(texts: pa.Array) -> pa.Array:
-    """As JSON writes them between quotes. A column is searched for each sign only if it has some of them."""
-    for signs in ('\\"', "\n\r\t", bytes(range(32)).decode()):
-        if pc.match_substring_regex(texts, f"[{re.escape(signs)}]").true_count:
-            for sign in signs:
-                texts = pc.replace_substring(texts, sign, json.dumps(sign)[1:-1])
+    """As JSON writes them between quotes. The backslash goes first, since the others add some."""
+    present = _joined(texts.drop_null(), "")
+    for byte in b'\\"' + bytes(range(32)):
+        if byte in present:
+            texts = pc.replace_substring(texts, chr(byte), json.dumps(chr(byte))[1:-1])
     return texts
 
 

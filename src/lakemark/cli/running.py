@@ -1,6 +1,7 @@
 """Commands about syncs: plan, run, status, verify and serve."""
 
 import signal
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Literal
 
@@ -37,7 +38,7 @@ def plan(
 def _print_plan(plan: SyncPlan) -> None:
     output.say(f"{plan.sync}: {plan.action}", bold=True)
     table = f"{plan.table} ({plan.mode}{' by ' + ', '.join(plan.key) if plan.key else ''})"
-    details = {
+    details: dict[str, Sequence[str | None]] = {
         "because": [plan.reason],
         "table": [table],
         "window": [plan.window],
@@ -94,7 +95,7 @@ def _print_remarks(result: RunResult) -> None:
     for warning in result.warnings:
         output.warn(f"{result.sync}: {warning}")
     if result.error:
-        output.complain(f"{result.sync}: {result.error}")
+        output.complain(result.error)
     if result.more:
         output.note(f"{result.sync} stopped at max_rows_per_run. The next run goes on.")
 
@@ -120,7 +121,7 @@ def status(
         )
     for state in states:
         if state.error:
-            output.warn(f"{state.sync}: {state.error}")
+            output.warn(state.error)
         if state.late:
             output.warn(f"{state.sync} is late: it has not succeeded within its max_lag.")
     if check and any(state.late or state.status == "failed" for state in states):
@@ -141,7 +142,8 @@ def verify(
     """
     project = open_project(config)
     parameters = options.parameters(project, param)
-    found = project.verify(sync, repair=repair, allow_deletes=allow_deletes, parameters=parameters)
+    with reporting() as progress:
+        found = project.verify(sync, repair, allow_deletes, parameters, progress)
     if json:
         output.print_json({**vars(found), "equal": found.equal})
     else:

@@ -101,7 +101,7 @@ def errors(
         Path | None, typer.Option(metavar="FILE", help="Write the stack to a new CSV file.")
     ] = None,
     load: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Replace the stack by a corrected file, and load it.")
+        Path | None, typer.Option(metavar="FILE", help="Load the rows of a corrected file.")
     ] = None,
     json: options.Json = False,
     config: options.Config = DEFAULT_FILE,
@@ -109,7 +109,8 @@ def errors(
     """Show, export or load the error stack.
 
     In the file, a leading apostrophe keeps a value as text in a spreadsheet, and is removed on loading.
-    An empty cell is NULL. A row that you delete is given up; one that is still wrong stays on the stack.
+    An empty cell is NULL. To give a row up, write discard as its _reason. Rows that are still wrong, or
+    not in the file, stay on the stack.
     """
     from lakemark.cli import error_file, rows
 
@@ -156,7 +157,8 @@ def sql(
 ) -> None:
     """Query the lake with SQL.
 
-    It knows each TABLE, TABLE__changelog and TABLE__inbound, lakemark.runs and lakemark.watermarks.
+    It knows each TABLE, TABLE__changelog, TABLE__inbound, TABLE__versions and TABLE__as_of(request or
+    time), and lakemark.runs and lakemark.watermarks.
     decrypt(column) needs the protect_key.
     """
     from lakemark.cli import rows

@@ -62,6 +62,7 @@ class Document:
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             self._fail(_line(event), "YAML tags are not supported.", "Quote a value that begins with `!`.")
         self._count_value(event, len(place))
+        value: Any
         if isinstance(event, yaml.ScalarEvent):
             value = self._scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -159,6 +160,8 @@ class Document:
         )
         if re.match(r" *\t", lines[number]):
             advice = "Indent with spaces, not tabs."
+        elif "\xa0" in "".join(lines[max(number - 1, 0) : number + 1]):
+            advice = "This line or the one before has a no-break space, as from a web page. Retype it."
         elif "escape" in str(error.problem) or "hexdecimal" in str(error.problem):
             advice = "Put a value that holds a backslash in single quotes."
         self._fail(number + 1, f"This is not valid YAML: {error.problem}.", advice)

@@ -33,7 +33,7 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def file_schema() -> Schema:
-    sources = [*BUILT_IN.values(), PluginConfig]
+    sources: list[type[BaseModel]] = [*BUILT_IN.values(), PluginConfig]
     models: list[type[BaseModel]] = [ProjectConfig, *sources]
     _, schema = models_json_schema([(model, "validation") for model in models], schema_generator=_AsWritten)
     definitions = schema["$defs"]

@@ -36,6 +36,7 @@ syncs:
       table: orders
       mapping: order_items-order_id=orders-id
       fields: [updated_at]
+    deletes: always
 """
 _SCHEMA = """
 CREATE TABLE customers (id INTEGER PRIMARY KEY, name TEXT NOT NULL, country TEXT NOT NULL);
