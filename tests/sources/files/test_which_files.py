@@ -74,6 +74,12 @@ def test_a_pattern_that_never_matched_fails_and_a_cleared_folder_does_not(drop):
     (drop.incoming / "plan.csv").unlink()
     assert drop.run().read == 0
     assert drop.values("id") == [1]
+    assert "No file" in drop.define(object="plam*.csv").fail()
+
+
+def test_a_capped_run_stops_between_files(drop):
+    drop.put("a.csv", "id\n1\n2\n").put("b.csv", "id\n3\n").define(object="*.csv", max_rows_per_run=2)
+    assert [drop.run().read for _ in range(3)] == [2, 1, 0]
 
 
 def test_a_young_file_waits(drop):

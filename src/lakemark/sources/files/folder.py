@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from fnmatch import translate
 
@@ -10,8 +11,10 @@ import pyarrow as pa
 
 from lakemark.errors import DataError, PassingFault, SourceError
 from lakemark.lake.storage import Storage, Stored
-from lakemark.sources.files.formats.blocks import BLOCK_BYTES, Unreadable
+from lakemark.sources.files.formats.blocks import Unreadable
 
+#: Stored digests depend on this.
+_PIECE_BYTES = 2**20
 #: Locks, hidden files, unfinished transfers, and the marks and scratch folders of Spark.
 _SCRATCH = re.compile(
     r"(?i)(^|/)(\.|~\$|_temporary/|_SUCCESS$|thumbs\.db$|desktop\.ini$)"
@@ -20,20 +23,28 @@ _SCRATCH = re.compile(
 
 
 def find_files(storage: Storage, pattern: str) -> list[Stored]:
-    """Oldest first, then by name. `*` and `?` stay within a folder, and `**/` is any number of folders."""
-    pattern = pattern.removeprefix("./")
-    folder = re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
+    """Oldest first, then by name."""
+    folder = _folder_of(pattern.removeprefix("./"))
     try:
-        listed = storage.list(folder)
+        listed = {stored.path: stored for stored in storage.list(folder)}
     except OSError as error:
         raise SourceError(f"The folder {storage.uri(folder)} cannot be listed: {error}.") from None
-    steps = [None if step == "**" else re.compile(translate(step), re.I) for step in pattern.split("/")]
-    found = [stored for stored in listed if stored.path == pattern] or [
-        stored
-        for stored in listed
-        if _fits(stored.path.split("/"), steps) and not _SCRATCH.search(stored.path[len(folder) :])
-    ]
+    found = (listed[path] for path in matching(listed, pattern))
     return sorted(found, key=lambda stored: (stored.modified, stored.path))
+
+
+def matching(paths: Collection[str], pattern: str) -> list[str]:
+    """`*` and `?` stay within a folder, and `**/` is any number of folders."""
+    pattern = pattern.removeprefix("./")
+    if pattern in paths:
+        return [pattern]
+    steps = [None if step == "**" else re.compile(translate(step), re.I) for step in pattern.split("/")]
+    start = len(_folder_of(pattern))
+    return [path for path in paths if _fits(path.split("/"), steps) and not _SCRATCH.search(path[start:])]
+
+
+def _folder_of(pattern: str) -> str:
+    return re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
 
 
 def _fits(names: list[str], steps: list[re.Pattern[str] | None]) -> bool:
@@ -50,11 +61,15 @@ def stamp(stored: Stored) -> str:
 
 
 def digest(storage: Storage, stored: Stored) -> str:
-    content = hashlib.sha256()
-    with opened(storage, stored) as file:
-        while chunk := file.read_buffer(BLOCK_BYTES):
-            content.update(chunk)
-    return content.hexdigest()[:32]
+    """A hash of the hashes of the file's pieces, so that a large file is hashed on several cores."""
+    with opened(storage, stored) as file, ThreadPoolExecutor(4) as pool:
+
+        def hash_piece(start: int) -> bytes:
+            return hashlib.sha256(file.read_at(min(_PIECE_BYTES, stored.size - start), start)).digest()
+
+        starts = range(0, stored.size, _PIECE_BYTES)
+        pieces = pool.map(hash_piece, starts) if len(starts) > 1 else map(hash_piece, starts)
+        return hashlib.sha256(b"".join(pieces)).hexdigest()[:32]
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """Reading one file into batches of the sync's columns."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -25,6 +27,8 @@ from lakemark.sources.files.survey import MARKS, ORDERS, Survey, pair_names, sur
 from lakemark.sources.files.values import Spelling, typed
 from lakemark.sources.protocol import LINE, NO_VALUE_YET, Notice, Outgrown
 
+#: Enough for parsing to go on while the caller writes one Parquet file.
+_BATCHES_AHEAD = 8
 #: By the table's name for a column: the file's name for it, and how it is written.
 Spellings = dict[str, tuple[str, Spelling]]
 
@@ -43,6 +47,9 @@ class FileReader:
     gaps: tuple[str, ...]
 
     def __call__(self) -> Iterator[pa.RecordBatch | Notice]:
+        return self._items() if self.survey.whole or self.read.limit else _ahead(self._items())
+
+    def _items(self) -> Generator[pa.RecordBatch | Notice, None, None]:
         survey, stored, rows = self.survey, self.survey.stored, 0
         try:
             spellings = self._spellings(survey)
@@ -177,3 +184,16 @@ class FileReader:
                 for doubt in survey.evidence[name].doubts:
                     raise survey.refuse_doubt(name, doubt)
         return spellings
+
+
+def _ahead(items: Generator[pa.RecordBatch | Notice, None, None]) -> Iterator[pa.RecordBatch | Notice]:
+    """The same items, made on a thread of their own."""
+    worker = ThreadPoolExecutor(1, "lakemark-parse")
+    try:
+        coming = deque(worker.submit(next, items, None) for _ in range(_BATCHES_AHEAD))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(worker.submit(next, items, None))
+            yield item
+    finally:
+        worker.shutdown(cancel_futures=True)
+        items.close()

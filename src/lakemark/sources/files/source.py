@@ -17,7 +17,7 @@ from lakemark.names import suggestion
 from lakemark.selection.relations import Column, Description, Relation
 from lakemark.selection.tree import Read
 from lakemark.sources.files.columns import TEXT, choose_columns, mentioned_names, merges, stated_types
-from lakemark.sources.files.folder import digest, find_files, stamp
+from lakemark.sources.files.folder import digest, find_files, matching, stamp
 from lakemark.sources.files.formats.blocks import Layout, loose
 from lakemark.sources.files.reading import FileReader
 from lakemark.sources.files.survey import Survey, pair_names, survey_file
@@ -108,12 +108,13 @@ class FilesSession(Session):
                     self.sync,
                     read,
                     self._columns,
-                    self.memory.columns,
+                    self.known,
                     gaps,
                 ),
                 label=survey.stored.path,
-                position=self._entry(survey.stored),
-                estimated_rows=survey.rows if survey.whole else None,
+                # A preview stores nothing, and should not have to hash every file.
+                position={} if read.limit else self._entry(survey.stored),
+                estimated_rows=survey.estimated_rows,
                 is_file=True,
                 first_line=survey.first_line,
             )
@@ -139,7 +140,7 @@ class FilesSession(Session):
     def _files(self) -> list[Stored]:
         files = find_files(self.storage, self.pattern)
         # Once files have come, an empty folder only means that they were cleared away.
-        if not files and not self.memory.columns:
+        if not files and not matching(self.memory.position, self.pattern):
             names = [stored.path for stored in find_files(self.storage, "**")]
             raise SourceError(
                 f"No file in {self.storage.uri()} matches `{self.pattern}`.",

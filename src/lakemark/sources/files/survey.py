@@ -28,6 +28,7 @@ class Survey:
     #: How many records were looked at, and whether those are all.
     rows: int = 0
     whole: bool = False
+    estimated_rows: int = 0
     point: bool = False
     sparse: bool = False
     #: The customs that the file's columns prove between them.
@@ -100,8 +101,10 @@ def survey_file(storage: Storage, stored: Stored, layout: Layout, whole: bool) -
             if size < BLOCK_BYTES:
                 kept.append(block)
             elif not whole:
+                survey.estimated_rows = survey.rows * max(stored.size, size) // size
                 return survey
-    survey.whole, survey.blocks = True, tuple(kept) if size < BLOCK_BYTES else ()
+    survey.whole, survey.estimated_rows = True, survey.rows
+    survey.blocks = tuple(kept) if size < BLOCK_BYTES else ()
     return survey
 
 
