@@ -60,15 +60,14 @@ def write_project(url: str, path: Path = Path("lakemark.yaml"), pattern: str | N
             continue
         try:
             description = project.describe(_SOURCE, found.name)
+            fields = _increment(project, found.name, description)
         except PassingFault:
             raise
         except LakemarkError as error:
             skipped.append(f"{found.name} is left out: {error.problem}")
             continue
         name = _sync_name(found.name, syncs)
-        syncs[name] = ProposedSync(
-            name, found.name, description.key, _increment(project, found.name, description)
-        )
+        syncs[name] = ProposedSync(name, found.name, description.key, fields)
     if not syncs:
         problem = f"The database has no readable table{f' that fits `{pattern}`' if pattern else ''}."
         raise ConfigError(
