@@ -55,7 +55,7 @@ class Gauge:
         readings.blank += int(blank.sum())
         wanted, may_return = blank.copy(), blank.copy()
         for track, values in zip(self.tracks, points, strict=True):
-            readings.add(_read(track, values, rows))
+            readings.add(_read(track, track.scale.reached(rows, values), rows))
             high, _ = readings.highs.get(track.scale.name, (track.mark.high, None))
             wanted |= _at_least(values, track.mark.floor)
             # The mark can only rise from here, so this errs towards remembering too much.

@@ -50,6 +50,10 @@ class Scale(ABC):
     def points(self, rows: pa.RecordBatch) -> pa.Array:
         """NULL where a row has no usable value."""
 
+    def reached(self, rows: pa.RecordBatch, points: pa.Array) -> pa.Array:
+        """The points that the rows prove the source to have passed."""
+        return points
+
     @abstractmethod
     def at_least(self, point: int) -> Predicate: ...
 
@@ -115,7 +119,15 @@ class TimeScale(Scale):
                 pc.replace_substring_regex(values, r"(\.\d{6})\d+", r"\1"), pa.timestamp("us")
             )
         points = values.cast(pa.timestamp("us")).cast(pa.int64())
-        return pc.add(points, self._time_of_day(rows)) if len(self.columns) > 1 else points
+        if len(self.columns) == 1:
+            return points
+        # With no time of day, a row may have been written until the day's end.
+        return pc.add(points, self._time_of_day(rows).fill_null(DAY - 1))
+
+    def reached(self, rows: pa.RecordBatch, points: pa.Array) -> pa.Array:
+        if len(self.columns) == 1:
+            return points
+        return pc.if_else(pc.is_valid(self._time_of_day(rows)), points, pc.subtract(points, DAY - 1))
 
     def _time_of_day(self, rows: pa.RecordBatch) -> pa.Array:
         digits = pc.replace_substring_regex(rows[self.columns[1].name].cast(pa.string()), r"[: ]|\..*", "")
@@ -123,8 +135,7 @@ class TimeScale(Scale):
         hours, minutes = pc.divide(number, 10_000), pc.divide(number, 100)
         # hhmmss less 40 for each minute and 2,400 more for each hour is the number of seconds.
         seconds = pc.subtract(pc.subtract(number, pc.multiply(minutes, 40)), pc.multiply(hours, 2400))
-        # With no time of day, a row may have been written until the day's end.
-        return pc.multiply(seconds, SECOND).fill_null(DAY - 1)
+        return pc.multiply(seconds, SECOND)
 
     def at_least(self, point: int) -> Predicate:
         first = self.columns[0]
@@ -218,7 +229,16 @@ class CounterScale(Scale):
             point, part = divmod(point, 10 ** width_of(column))
             parts.append(_digits(part, column, width_of(column)))
         width = int(self.form.partition(":")[2] or 0)
-        return beyond(self.columns, ">=", [_digits(point, first, width), *reversed(parts)])
+        lowest = _digits(point, first, width)
+        if (
+            isinstance(lowest, str)
+            and not parts
+            and not is_number_as_text(first)
+            and len(lowest) != first.length
+        ):
+            # The counter has room for another digit, and as text 100 comes before 99.
+            lowest = min(lowest, "1" + "0" * len(lowest))
+        return beyond(self.columns, ">=", [lowest, *reversed(parts)])
 
     def literal(self, point: int) -> Value:
         return Decimal(point).scaleb(-self._decimals, _EXACT) if self._decimals else point
