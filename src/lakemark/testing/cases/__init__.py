@@ -1,0 +1,13 @@
+"""Every case, by what is at risk."""
+
+from lakemark.testing.case import Case
+from lakemark.testing.cases import watermarks
+
+CASES: list[Case] = [
+    case
+    for module in (watermarks,)
+    for listed in vars(module).values()
+    if isinstance(listed, list)
+    for case in listed
+    if isinstance(case, Case)
+]
