@@ -8,6 +8,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from deltalake import DeltaTable
+
 from lakemark.config.project import ProjectConfig
 from lakemark.names import find_name
 from lakemark.project import Project
@@ -87,6 +89,8 @@ class Subject:
     synced: dict[Values, Row] = field(default_factory=dict)
     versions: list[Row] = field(default_factory=list)
     last: RunResult | None = None
+    #: The source's name for a stored column, where they differ by more than case.
+    renamed: dict[str, str] = field(default_factory=dict)
 
     def put(self, *rows: Values) -> None:
         """Insert the rows, or update those that exist."""
@@ -189,9 +193,18 @@ class Subject:
 
     def rows(self) -> list[dict[str, Any]]:
         """The table, with the case's own spelling of the column names."""
-        rows = read_delta(self.trial.lake / self.name)
-        names = {name: find_name(name, self.columns) or name.lower() for row in rows[:1] for name in row}
+        rows = self.stored_rows()
+        names = {
+            name: find_name(name, self.columns) or name for row in rows[:1] for name in row
+        } | self.renamed
         return [{names[name]: value for name, value in row.items()} for row in rows]
+
+    def stored_rows(self) -> list[dict[str, Any]]:
+        return read_delta(self.trial.lake / self.name)
+
+    def stored_types(self) -> dict[str, str]:
+        fields = DeltaTable(self.trial.lake / self.name).schema().fields
+        return {field.name.lower(): str(field.type) for field in fields}
 
     def log(self) -> list[dict[str, Any]]:
         return read_delta(self.trial.lake / f"{self.name}__changelog")
@@ -204,7 +217,7 @@ class Subject:
 
     def check_log(self) -> None:
         if key := self.project.table(self.name).key:
-            assert tally(replayed(self.log(), key)) == tally(read_delta(self.trial.lake / self.name))
+            assert tally(replayed(self.log(), key)) == tally(self.stored_rows())
 
     def _fresh(self) -> list[Row]:
         return [row for key, row in self.written.items() if self.synced.get(key) != row]

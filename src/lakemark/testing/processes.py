@@ -1,0 +1,89 @@
+"""Runs in processes of their own, to be killed or to race."""
+
+import multiprocessing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from multiprocessing.connection import Connection
+from pkgutil import resolve_name
+from typing import Any
+from unittest.mock import patch
+
+from lakemark.config.project import ProjectConfig
+from lakemark.project import Project
+from lakemark.results import RunResult
+from lakemark.store.staging import Sizing
+
+_PATIENCE = 120
+
+
+@dataclass(frozen=True)
+class Moment:
+    """Just before a run's `nth` call of a method, which is named like `package.module:Class.method`."""
+
+    method: str
+    nth: int = 1
+
+
+@dataclass(frozen=True)
+class Child:
+    """A run that has been started and waits at a moment."""
+
+    pipe: Connection
+
+    def go_on(self) -> None:
+        self.pipe.send(None)
+
+    def result(self) -> RunResult:
+        assert self.pipe.poll(_PATIENCE), "the run hangs"
+        result: RunResult = self.pipe.recv()
+        return result
+
+
+@contextmanager
+def small_slices() -> Iterator[None]:
+    """Have a few thousand rows read the way that millions are."""
+    with patch("lakemark.runs.slicing.Sizing", partial(Sizing, rows=1000)):
+        yield
+
+
+@contextmanager
+def paused(config: Mapping[str, Any], moment: Moment) -> Iterator[Child]:
+    """The process is dead when the block has ended."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["lakemark.testing"])
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_run, args=(config, moment, theirs))
+    process.start()
+    theirs.close()
+    try:
+        child = Child(ours)
+        early = child.result()
+        assert early is None, f"the run ended before {moment}: {early}"
+        yield child
+    finally:
+        process.kill()
+        process.join()
+        ours.close()
+
+
+def kill_at(config: Mapping[str, Any], moment: Moment) -> None:
+    with paused(config, moment):
+        pass
+
+
+def _run(config: Mapping[str, Any], moment: Moment, pipe: Connection) -> None:
+    home, _, name = moment.method.rpartition(".")
+    owner, calls = resolve_name(home), count(1)
+    method: Callable[..., Any] = getattr(owner, name)
+
+    def pausing(*arguments: Any, **options: Any) -> Any:
+        if next(calls) == moment.nth:
+            pipe.send(None)
+            pipe.recv()
+        return method(*arguments, **options)
+
+    with patch.object(owner, name, pausing), small_slices():
+        pipe.send(Project(ProjectConfig(**config)).run()[0])
