@@ -157,3 +157,21 @@ def test_appended_rows_hold_null_for_a_missing_column(drop):
     [warning] = drop.put("b.csv", "id\n2\n").define(object="b.csv").run().warnings
     assert "no column note" in warning
     assert drop.values("note") == ["kept", None]
+
+
+def test_a_diverted_record_keeps_its_file_and_line(drop):
+    drop.load("a.csv", "Title\n" + column("1,5", "2,5") + "\n2;oops\n", key=["id"], bad_values="divert")
+    assert drop.values("v") == decimals("1.5", "2.5")
+    [record] = drop.project.table("target").errors().to_pylist()
+    assert (record["_position"], record["v"]) == ("a.csv:6", "oops")
+
+
+def test_a_renamed_column_is_read_as_the_type_of_its_new_name(drop):
+    drop.load("a.csv", "id;KOSTL\n1;1.000\n", columns={"centre": "KOSTL"}, types={"centre": "string"})
+    assert drop.values("centre") == ["1.000"]
+
+
+def test_awkward_names_stay_apart(drop):
+    drop.load("a.csv", "id,Net Value,net_value,Ref,ref,_line,_file\n1,a,b,c,d,e,f\n")
+    drop.load("b.csv", "_file,_line,ref,Ref,net_value,Net Value,id\nf,e,d,c,b,a,2\n")
+    assert [row[1:] for row in drop.rows(*drop.columns[:7])] == [tuple("abcdef")] * 2

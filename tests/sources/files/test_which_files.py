@@ -1,9 +1,17 @@
+import pickle
 import time
+from decimal import Decimal
 
 import pytest
 
+from lakemark.config.sources import FilesConfig
+from lakemark.config.sync import SyncConfig
 from lakemark.lake.local_storage import LocalStorage
+from lakemark.selection.relations import Relation
+from lakemark.selection.tree import Read
 from lakemark.sources.files import reading
+from lakemark.sources.files.source import FilesSource
+from lakemark.sources.protocol import Memory
 
 
 def test_files_load_oldest_first_then_by_name(drop):
@@ -131,3 +139,23 @@ def test_discovery_lists_files_and_their_columns(drop):
     project = drop.put("Plan.csv", "id,v\n1,a\n").put("x.csv", "id\n1\n").define(object="x.csv").project
     assert [found.name for found in project.discover("erp", "pl")] == ["Plan.csv"]
     assert [column.name for column in project.describe("erp", "Plan.csv").columns] == ["id", "v"]
+
+
+def test_a_rolled_back_file_loads_again(drop):
+    drop.load("a.csv", "id,v\n1,a\n", key=["id"])
+    drop.put("a.csv", "id,v\n1,b\n").run()
+    table = drop.project.table("target")
+    table.rollback([request for request in table.requests() if request.kind == "load"][-1].request)
+    assert drop.values("v") == ["a"]
+    drop.run()
+    assert drop.values("v") == ["b"]
+
+
+def test_a_reader_can_be_sent_to_another_process(drop):
+    drop.put("a.csv", "id;v\n1;1,5\n")
+    source = FilesSource(FilesConfig(path="incoming"), drop.folder)
+    with source.open(SyncConfig(source="erp", object="a.csv"), Memory()) as session:
+        description = session.describe(Relation("a.csv"))
+        [part] = session.delta(Read(description.relation, description.columns), {}).parts
+    [batch] = pickle.loads(pickle.dumps(part.reader))()
+    assert batch.to_pylist() == [{"id": 1, "v": Decimal("1.5")}]

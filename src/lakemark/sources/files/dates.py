@@ -51,7 +51,12 @@ def strptime_pattern(date_format: str | None) -> str:
 
 
 def looks_like_date(shape: str, pattern: str = "") -> bool:
-    if len(shape) > 60 or not (found := re.match(_DAY_AND_TIME, shape)):
+    return len(shape) <= 60 and _looks_like_date(shape, pattern)
+
+
+@lru_cache(maxsize=4096)
+def _looks_like_date(shape: str, pattern: str) -> bool:
+    if not (found := re.match(_DAY_AND_TIME, shape)):
         return False
     if pattern and any(_by_pattern(text.replace("9", "1"), pattern) for text in (found["day"], shape)):
         return True

@@ -30,7 +30,8 @@ def find_header(rows: Sequence[Sequence[str]], layout: Layout) -> int:
     widest = max(map(len, filled.values()))
     wide = [index for index, cells in filled.items() if len(cells) * 2 > widest]
     wide = [index for index in wide if not _REMARK.fullmatch(filled[index][0])] or wide
-    if len(filled[wide[0]]) == widest and expected_names(filled[wide[0]], layout) > 1:
+    first = filled[wide[0]]
+    if len(first) == widest and expected_names(first, layout) and not any(map(_is_value, first)):
         return wide[0]
     header = _header_by_names(filled, wide, layout)
     if header is None:

@@ -1,6 +1,7 @@
 """Text files as chunks of whole lines in UTF-8."""
 
 import codecs
+from collections import deque
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -48,11 +49,19 @@ def decoded(chunk: bytes, first_line: int) -> str:
 
 
 def _unpacked(file: pa.NativeFile) -> Iterator[bytes]:
-    stream = pa.CompressedInputStream(file, "gzip")
+    # The size in the trailer may be wrong. If it is past the limit, a dry run settles that before parsing.
+    stated = int.from_bytes(file.read_at(4, max(file.size() - 4, 0)), "little")
+    if stated > max(UNPACKED_BYTES, UNPACKED_RATIO * file.size()):
+        deque(_inflated(file), maxlen=0)
+    return _inflated(file)
+
+
+def _inflated(file: pa.NativeFile) -> Iterator[bytes]:
+    stream = pa.CompressedInputStream(file.get_stream(0, file.size()), "gzip")
     total = 0
     while chunk := stream.read(BLOCK_BYTES):
         total += len(chunk)
-        if total > max(UNPACKED_BYTES, UNPACKED_RATIO * file.tell()):
+        if total > max(UNPACKED_BYTES, UNPACKED_RATIO * file.size()):
             raise Unreadable(
                 f"unpacks to more than {UNPACKED_RATIO} times its size.", "If that is right, unpack it first."
             )
