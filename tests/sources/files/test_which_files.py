@@ -85,6 +85,12 @@ def test_a_pattern_that_never_matched_fails_and_a_cleared_folder_does_not(drop):
     assert "No file" in drop.define(object="plam*.csv").fail()
 
 
+def test_a_pattern_stays_inside_the_folder(drop):
+    (outside := drop.folder / "outside.csv").write_text("id\n1\n")
+    for pattern in ("../outside.csv", str(outside)):
+        assert "leads out of" in drop.define(object=pattern).fail()
+
+
 def test_a_capped_run_stops_between_files(drop):
     drop.put("a.csv", "id\n1\n2\n").put("b.csv", "id\n3\n").define(object="*.csv", max_rows_per_run=2)
     assert [drop.run().read for _ in range(3)] == [2, 1, 0]

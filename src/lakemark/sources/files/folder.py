@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from fnmatch import translate
+from pathlib import PureWindowsPath
 
 import pyarrow as pa
 
-from lakemark.errors import DataError, PassingFault, SourceError
+from lakemark.errors import ConfigError, DataError, PassingFault, SourceError
 from lakemark.lake.storage import Storage, Stored
 from lakemark.sources.files.formats.blocks import Unreadable
 
@@ -24,6 +25,12 @@ _SCRATCH = re.compile(
 
 def find_files(storage: Storage, pattern: str) -> list[Stored]:
     """Oldest first, then by name."""
+    path = PureWindowsPath(pattern)
+    if path.root or ".." in path.parts:
+        raise ConfigError(
+            f"`{pattern}` leads out of the source's folder.",
+            "Write `object` relative to the source's `path`, or add a source for the other folder.",
+        )
     folder = _folder_of(pattern.removeprefix("./"))
     try:
         listed = {stored.path: stored for stored in storage.list(folder)}
