@@ -33,6 +33,7 @@ from lakemark.runs.runner import Runner, dependencies, in_order, plan_sync
 from lakemark.runs.verification import verify
 from lakemark.runs.watermarks import reset_watermark, set_watermark
 from lakemark.selection.relations import Description, Relation
+from lakemark.selection.variables import names_in
 from lakemark.sources.protocol import Memory, SourceObject
 from lakemark.store.draft import lake_faults
 from lakemark.store.tasks import Executor, Threads
@@ -67,7 +68,7 @@ class Project:
         check: bool = False,
     ) -> list[RunResult]:
         """Run the syncs, or all, in dependency order. A failure is a result, unless `check` makes it an error."""
-        options = Options(full, allow_deletes, parameters or {})
+        options = Options(full, allow_deletes, self._checked(parameters))
         results = Runner(self._environment, options, _executor(engine), progress).run(syncs)
         if check and (errors := [result.error for result in results if result.error]):
             raise LakemarkError("\n".join(errors))
@@ -77,7 +78,7 @@ class Project:
         self, *syncs: str, full: bool = False, parameters: Mapping[str, Scalar] | None = None
     ) -> list[SyncPlan]:
         """What the next run would read and write. Nothing changes."""
-        options = Options(full, parameters=parameters or {})
+        options = Options(full, parameters=self._checked(parameters))
         return [plan_sync(self._environment, name, options) for name in in_order(self._environment, syncs)]
 
     def status(self, *syncs: str) -> list[SyncStatus]:
@@ -112,7 +113,11 @@ class Project:
             self._environment.workshop(self.config.table_of(name)), announce=announcer(name, progress)
         )
         return verify(
-            self._environment, name, Options(False, allow_deletes, parameters or {}), workshop, repair=repair
+            self._environment,
+            name,
+            Options(False, allow_deletes, self._checked(parameters)),
+            workshop,
+            repair=repair,
         )
 
     def tables(self) -> list[str]:
@@ -162,6 +167,13 @@ class Project:
         return preview(
             self._environment, name, self.config.syncs[name] if isinstance(sync, str) else sync, rows
         )
+
+    def _checked(self, parameters: Mapping[str, Scalar] | None) -> Mapping[str, Scalar]:
+        """A mistyped name would leave the file's own value in force without a word."""
+        for name in parameters or {}:
+            used = (used for sync in self.config.syncs.values() for used in names_in(sync.query or ""))
+            match_name(name.lower(), {*map(str.lower, self.config.parameters), *used}, "parameter")
+        return parameters or {}
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,11 @@ def register_secret(secret: str) -> None:
     _secrets.update(form for form in forms if form.strip())
 
 
+def known_secrets() -> frozenset[str]:
+    """For a worker process, which has to hide them too."""
+    return frozenset(_secrets)
+
+
 def redact(text: str) -> str:
     for secret in sorted(_secrets, key=len, reverse=True):
         # A short secret hidden inside other words would garble them, and give itself away.

@@ -55,6 +55,11 @@ class Table:
         return self._views(must_exist=False).entry.layout.schema
 
     @property
+    def negated(self) -> list[str]:
+        """The measures that before and reverse images hold with the opposite sign."""
+        return self._views(must_exist=False).entry.layout.negated
+
+    @property
     def rows(self) -> int:
         return self._views(must_exist=False).entry.rows
 
@@ -72,8 +77,8 @@ class Table:
         """Each state that each row has had, with `_valid_from` and `_valid_to`."""
         return self._views().versions(key)
 
-    def inbound(self) -> pa.RecordBatchReader:
-        return self._views().inbound()
+    def inbound(self, key: Mapping[str, Any] | None = None) -> pa.RecordBatchReader:
+        return self._views().inbound(key)
 
     def requests(self) -> list[RequestInfo]:
         """Oldest first."""

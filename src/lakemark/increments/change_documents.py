@@ -24,6 +24,7 @@ _CLIENT_NAMES = ("MANDT", "MANDANT", "CLIENT", "RCLNT")
 
 def document_fields(situation: Situation) -> Fields:
     incremental = situation.incremental
+    changes: dict[str, object]
     if incremental.via == "cdpos":
         overlap = _CHANGE_NUMBER_OVERLAP if incremental.overlap is None else incremental.overlap
         table, changes = "CDPOS", {"type": "field", "fields": ("CHANGENR",), "overlap": overlap}
@@ -48,7 +49,7 @@ def documents_window(situation: Situation) -> Window:
     else:
         identity = tuple(map(followed_table.column, ("OBJECTID", "CHANGENR")))
         read = Read(followed_table.relation, identity, _of_class(situation, followed_table))
-    followed = follow(situation.session, window, read)
+    followed = follow(situation, window, read)
     everything = Window(lambda _: followed.advance, start=window.start, bounds=window.bounds)
     if followed.changed is None:
         return everything

@@ -18,7 +18,7 @@ def twin_fields(situation: Situation) -> Fields:
 
 
 def twin_window(situation: Situation) -> Window:
-    incremental, session = situation.incremental, situation.session
+    incremental = situation.incremental
     fields = twin_fields(situation)
     twin, window = fields.situation.description, fields.window()
     pairs = parse_mapping(incremental.mapping or "", incremental.table or "")
@@ -30,7 +30,7 @@ def twin_window(situation: Situation) -> Window:
     def having_twin(where: Predicate) -> Predicate:
         return EVERYTHING if where == EVERYTHING else Within(own, Read(twin.relation, theirs, where))
 
-    followed = follow(session, window, Read(twin.relation, theirs, narrowed))
+    followed = follow(situation, window, Read(twin.relation, theirs, narrowed))
     whole = having_twin(all_of(narrowed, window.from_start))
     answer = Window(
         lambda _: followed.advance, (whole,), from_start=whole, start=window.start, bounds=window.bounds

@@ -44,7 +44,7 @@ class DeltaFolder:
 
     @property
     def id(self) -> str | None:
-        return self._table.metadata().id if self._table else None
+        return str(self._table.metadata().id) if self._table else None
 
     @property
     def entry_number(self) -> int:

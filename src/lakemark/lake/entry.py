@@ -21,7 +21,7 @@ class DataFile:
     size: int
     #: Bytes when read into memory.
     weight: int
-    #: The first and last key, in an active table.
+    #: The first and last key, where the rows are in key order.
     low: Key = ()
     high: Key = ()
     #: The lowest and highest `_request`, where rows carry one.

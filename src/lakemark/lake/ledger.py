@@ -6,7 +6,7 @@ The change log and the inbound table are then made to match it, which any later 
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -27,13 +27,12 @@ _FORMAT_FILE = f"{LEDGER_FOLDER}/format.json"
 RANDOM_BITS = 24
 _RECENT_EVENTS = 100
 
-Condition = Literal["intact", "tidied", "changed", "deleted", "foreign"]
+#: A `mendable` table holds the right rows, but others have compacted it or removed its log or inbound table.
+Condition = Literal["intact", "mendable", "changed", "deleted", "foreign"]
 Stored = TypeVar("Stored")
 
 
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def to_json(value: Any) -> bytes:
@@ -41,7 +40,7 @@ def to_json(value: Any) -> bytes:
 
 
 def from_json(kind: type[Stored], data: bytes | str) -> Stored:
-    value: Stored = _adapter(kind).validate_json(data)  # type: ignore[arg-type]
+    value: Stored = _adapter(kind).validate_json(data)
     return value
 
 
@@ -93,16 +92,31 @@ class Ledger:
         delta = DeltaFolder(self.storage, self.table)
         number = delta.entry_number
         if number and number >= published and (entry := self.find_entry(number)):
-            same_table = entry.table_id in (None, delta.id)
-            same_files = delta.live_paths() == {file.path for file in entry.files}
-            if same_table and same_files and delta.has_schema(entry.layout.schema):
-                return Head(entry, delta, "intact", number == published)
-            return Head(entry, delta, "tidied" if delta.was_only_tidied() else "changed", number == published)
+            return Head(
+                entry, delta, self._condition(entry, delta), number == published and self._has_inbound(entry)
+            )
         latest = max(published, DeltaFolder(self.storage, self.log_folder).entry_number)
         if latest and (entry := self.find_entry(latest)):
             return Head(entry, delta, "changed" if delta.exists else "deleted", published=True)
         # Numbers go on from where they were, since a side table ignores an entry older than its own.
         return Head(Entry(number=max(number, latest)), delta, "foreign" if delta.exists else "intact", True)
+
+    def _condition(self, entry: Entry, delta: DeltaFolder) -> Condition:
+        same_files = delta.live_paths() == {file.path for file in entry.files}
+        if not (entry.table_id in (None, delta.id) and same_files and delta.has_schema(entry.layout.schema)):
+            return "mendable" if delta.was_only_tidied() else "changed"
+        # One file of each stands for its folder.
+        return (
+            "intact"
+            if all(self.storage.stat(file.path) for file in (*entry.log[-1:], *entry.inbound[-1:]))
+            else "mendable"
+        )
+
+    def _has_inbound(self, entry: Entry) -> bool:
+        """Checked only where it costs nothing. Elsewhere a deleted, empty inbound table returns with its next load."""
+        return not (entry.layout.key and self.storage.has_locks) or bool(
+            self.storage.stat(self.inbound_folder)
+        )
 
     def find_entry(self, number: int) -> Entry | None:
         try:

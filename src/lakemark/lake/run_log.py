@@ -40,7 +40,8 @@ class RunLog:
         if run.result.status == "held":
             return
         before = self.latest()
-        success = run.started if run.result.status == "ok" else before and before.last_success
+        earlier_success = before.last_success if before else None
+        success = run.started if run.result.status == "ok" else earlier_success
         latest = Latest(run, success, before.count + 1 if before else 1)
         self.storage.write(f"{self._folder}/latest.json", to_json(latest), durable=False)
         if latest.count % _LOOSE_RUNS == 0:

@@ -57,7 +57,7 @@ def execute(plan: Plan, draft: Draft) -> RunResult:
 def prepare_table(plan: Plan, draft: Draft) -> None:
     """Give the table the plan's columns and key, as part of the run's one commit."""
     survey = plan.survey
-    if draft.head.condition not in ("intact", "tidied"):
+    if draft.head.condition not in ("intact", "mendable"):
         discard_foreign_changes(draft)
     if key_has_changed(survey):
         if draft.entry.layout.key:
@@ -65,7 +65,7 @@ def prepare_table(plan: Plan, draft: Draft) -> None:
         others = {name: replace(state, override="reset") for name, state in draft.entry.syncs.items()}
         draft.update(
             files=(),
-            log=draft.entry.log if plan.layout.key else (),
+            log=tuple(replace(file, low=(), high=()) for file in draft.entry.log if plan.layout.key),
             syncs=others,
             baseline=draft.entry.last_request + 1,
         )
@@ -82,7 +82,7 @@ def _is_unexpectedly_empty(plan: Plan, draft: Draft, harvest: Harvest) -> bool:
         raise Refused(
             "Some of the source's files are not ready, so the snapshot would be partial.", "Run again later."
         )
-    has_rows = any(survey.portion.touches(file) or file.low for file in draft.entry.files)
+    has_rows = any(draft.entry.layout.key or survey.portion.touches(file) for file in draft.entry.files)
     is_known = (
         survey.name in survey.entry.syncs or not survey.design.shape.owner or survey.sync.replace == "table"
     )
@@ -116,9 +116,9 @@ class _Execution:
             settlement, requests = Settlement(), self._append(repeats)
         state = self._next_state(repeats, settlement)
         draft.set_state(name, state)
-        if draft.entry.last_request > first_request or state.watermark != plan.survey.state.watermark:
-            if state.watermark is not None:
-                draft.note_watermark(name, "load", plan.window.start, draft.entry.last_request or None)
+        has_moved = draft.entry.last_request > first_request or state.watermark != plan.survey.state.watermark
+        if has_moved and state.watermark is not None:
+            draft.note_watermark(name, "load", plan.window.start, draft.entry.last_request or None)
         return replace(_result(plan, draft, fresh + settlement.missed, requests), more=harvest.more)
 
     def _repeats(self) -> Repeats | None:
@@ -179,6 +179,13 @@ class _Execution:
         elif plan.restart and repeats and not (repeats.unmatched or plan.absent or harvest.more):
             # Every stored row has come again, so the new ones can take their place and fill in new columns.
             replacing, repeats = survey.portion, None
+        elif (
+            plan.restart and repeats and set(plan.layout.schema.names) - set(survey.entry.layout.schema.names)
+        ):
+            draft.warnings.append(
+                "The table holds rows that the source no longer has, so its old rows stay as they are, without "
+                "the new columns. `lakemark run --full` replaces them with the source's present rows."
+            )
         elif labels := frozenset(part.label for part in harvest.parts if part.is_file):
             replacing = replace(survey.portion, labels=labels)
         self._drop(repeats)
@@ -246,7 +253,7 @@ class _Execution:
             )
             partial = Partial(
                 plan.begun,
-                harvest.results[-1].last_key,
+                harvest.last_key,
                 harvest.readings.highs,
                 draft.keep(hashes),
                 draft.keep(files),

@@ -228,7 +228,7 @@ def _feeder(
 ) -> tuple[str, SyncConfig]:
     feeders = environment.feeders.get(table, [])
     if not feeders:
-        return table, SyncConfig(source=LAKE_SOURCE, object=table, key=key and tuple(key))
+        return table, SyncConfig(source=LAKE_SOURCE, object=table, key=tuple(key) if key else None)
     if name is None and len(feeders) > 1:
         raise ConfigError(
             f"Several syncs feed `{table}`.", f"Say whose rows these are: {', '.join(feeders)}."

@@ -171,7 +171,7 @@ class Plan:
         else:
             action = "full read" if self.is_complete else "incremental"
         window = self.window.start and f"from {self.window.start}"
-        reason = self.restart and self.restart.reason
+        reason = self.restart.reason if self.restart else None
         return SyncPlan(
             survey.name,
             table,

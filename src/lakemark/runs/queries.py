@@ -47,13 +47,7 @@ def query(environment: Environment, sql: str) -> pa.RecordBatchReader:
                 _add_table(connection, views, sql)
         _add_ledger(connection, environment, sql)
         if mentioned(["decrypt"], sql):
-            connection.create_function(
-                "decrypt",
-                lambda values: environment.protector.decrypt(values),
-                ["VARCHAR"],
-                "VARCHAR",
-                type="arrow",
-            )  # type: ignore[arg-type]
+            _add_decrypt(connection, environment)
         if (relation := connection.sql(sql)) is None:
             raise ConfigError(
                 "The statement gives no rows, and `sql` does not change the lake.", "Write a SELECT."
@@ -91,6 +85,12 @@ def _add_table(connection: "DuckDBPyConnection", views: Views, sql: str) -> None
     connection.execute(
         f"CREATE TEMP MACRO {quote(f'{table}__as_of')}(__moment) AS TABLE {views.as_of_sql(images, checked)}"
     )
+
+
+def _add_decrypt(connection: "DuckDBPyConnection", environment: Environment) -> None:
+    from duckdb.func import ARROW
+
+    connection.create_function("decrypt", environment.protector.decrypt, ["varchar"], "varchar", type=ARROW)
 
 
 def _add_ledger(connection: "DuckDBPyConnection", environment: Environment, sql: str) -> None:

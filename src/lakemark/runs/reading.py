@@ -64,8 +64,6 @@ class Rules:
     drops_older: bool = False
     keeps_recency: bool = False
     hashing: Hashing | None = None
-    #: Source columns whose last values say where a capped read goes on.
-    paged_by: tuple[str, ...] = ()
 
     @property
     def stack_key(self) -> pa.Schema:
@@ -87,7 +85,6 @@ class SliceResult:
     more: bool = False
     hashes: list[DataFile] = field(default_factory=list)
     diverted: list[DataFile] = field(default_factory=list)
-    last_key: tuple[str, ...] = ()
     attempt: int = 0
 
 
@@ -138,7 +135,6 @@ class _Reading:
     def _shaped(self, batch: pa.RecordBatch, feed: Feed, line: int) -> pa.Table:
         rules, shape, result = self.rules, self.rules.shape, self.result
         result.rows += len(batch)
-        result.last_key = tuple(str(as_text(batch[name][-1:])[0]) for name in rules.paged_by)
         lines = batch.columns[-1] if rules.columns[-1] == LINE else pa.arange(line, line + len(batch))
         may_return, recency = np.ones(len(batch), dtype=bool), None
         if rules.gauge:

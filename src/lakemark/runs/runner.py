@@ -153,7 +153,7 @@ class Runner:
         )
         with drafting(ledger, workshop) as draft:
             condition = draft.head.condition
-            if condition == "tidied":
+            if condition == "mendable":
                 require_intact(draft)
             afresh = is_afresh(draft.entry.syncs.get(name, SyncState()), options, condition) is not None
             with surveyed(

@@ -16,8 +16,8 @@ from lakemark.runs.planning import Plan
 from lakemark.runs.reading import Feed, Hashing, ReadSlice, Rules, SliceResult
 from lakemark.runs.resuming import ResumableSlice
 from lakemark.selection.relations import Column
-from lakemark.selection.tree import IsNull, Predicate, Read, all_of, any_of, beyond
-from lakemark.sources.fetching import alternatives
+from lakemark.selection.tree import IsNull, Not, Predicate, Read, all_of, any_of, beyond
+from lakemark.sources.fetching import alternatives, batches
 from lakemark.sources.protocol import Cuts, Part
 from lakemark.store.draft import Draft
 from lakemark.store.error_stack import read_stack, stacked_keys
@@ -37,6 +37,7 @@ class Harvest:
     ordered: bool
     #: The window is not finished.
     more: bool = False
+    last_key: tuple[str, ...] = ()
     #: The parts of a delta that were read.
     parts: Sequence[Part] = ()
     #: Slices from different attempts may hold the same row.
@@ -227,19 +228,28 @@ def _can_resume(plan: Plan, cuts: Cuts) -> bool:
 
 
 def _read_page(plan: Plan, draft: Draft, rules: Rules, stage: Stage, read: Read) -> Harvest:
-    key, limit = _source_key(plan), plan.survey.sync.max_rows_per_run
+    """Find the page's last key first, so that the page cannot end among the rows of one key."""
+    key, limit, earlier = _source_key(plan), plan.survey.sync.max_rows_per_run, plan.state.partial
     plain = {carried.source for carried in rules.shape.carried if not carried.protection}
     if not key or not plain.issuperset(key) or any(pa.types.is_binary(column.type) for column in key):
         raise ConfigError(
             "`max_rows_per_run` saves the last key read, so it needs a key that is neither binary nor protected.",
             "Name such a `key`, or remove the limit.",
         )
-    if plan.state.partial:
-        read = replace(read, where=all_of(read.where, beyond(key, ">", plan.state.partial.after)))
-    feed = Feed(plan.survey.session.reader(replace(read, order_by=key, limit=limit)), str(read.relation))
-    rules = replace(rules, paged_by=tuple(column.name for column in key))
-    [result] = draft.run("reading", [ReadSlice((feed,), rules, stage, 0)], limit)
-    return Harvest([result], stage, is_ordered(plan), more=result.rows == limit)
+    # A key with a NULL has no place in the order, so such rows come with the first page.
+    nulls = [IsNull(column) for column in key if column.nullable and not plan.survey.description.key]
+    page = all_of(*map(Not, nulls), *([beyond(key, ">", earlier.after)] if earlier else []))
+    count, last = 0, tuple[str, ...]()
+    for batch in batches(
+        plan.survey.session, Read(read.relation, key, all_of(read.where, page), key, limit=limit)
+    ):
+        count += len(batch)
+        last = tuple(str(values[-1].cast(pa.string())) for values in batch.columns) if len(batch) else last
+    if count == limit:
+        page = all_of(page, beyond(key, "<=", last))
+    reads = [replace(read, where=all_of(read.where, page if earlier else any_of(page, *nulls)))]
+    harvest = read_all(plan, draft, rules, stage, reads, _cuts(plan, reads, rules, stage.sizing))
+    return replace(harvest, more=count == limit, last_key=last)
 
 
 def read_delta(plan: Plan, draft: Draft, rules: Rules, stage: Stage) -> Harvest:

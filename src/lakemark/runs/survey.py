@@ -122,6 +122,9 @@ def surveyed(
     known = tuple(
         Column(c.name, parse_type(c.type), hint=c.hint) for c in state.columns if c.type and not afresh
     )
+    if afresh and entry.files and (sync.incremental is None or sync.incremental.type in ("delta", "request")):
+        # A delta cannot be compared by key later, so only one whole read shows which rows have gone.
+        sync = sync.model_copy(update={"max_rows_per_run": None})
     source = environment.source(sync.source)
     with source.open(sync, Memory({} if afresh else state.position, outgrown or known)) as session:
         clock = session.clock()

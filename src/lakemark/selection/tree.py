@@ -102,15 +102,18 @@ def any_of(*terms: Predicate) -> Predicate:
     return flat[0] if len(flat) == 1 else Or(tuple(flat))
 
 
-def beyond(columns: Sequence[Column], operator: Literal["<", ">", ">="], point: Sequence[Value]) -> Predicate:
+def beyond(
+    columns: Sequence[Column], operator: Literal["<", "<=", ">", ">="], point: Sequence[Value]
+) -> Predicate:
     """Compare several columns as one value, in a form that an index on them can serve."""
     first = Compare(columns[0], operator, point[0])
     if len(columns) == 1:
         return first
-    strict, loose = ("<", "<=") if operator == "<" else (">", ">=")
+    strict: Operator = "<" if operator.startswith("<") else ">"
+    loose: Operator = "<=" if strict == "<" else ">="
     return all_of(
-        Compare(columns[0], loose, point[0]),  # type: ignore[arg-type]
-        any_of(Compare(columns[0], strict, point[0]), beyond(columns[1:], operator, point[1:])),  # type: ignore[arg-type]
+        Compare(columns[0], loose, point[0]),
+        any_of(Compare(columns[0], strict, point[0]), beyond(columns[1:], operator, point[1:])),
     )
 
 

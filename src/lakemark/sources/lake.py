@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
@@ -63,8 +64,8 @@ class LakeSession(Session):
         return self._reader(read, self._entry.files)
 
     def delta(self, read: Read, position: Position) -> Delta:
-        entry, after = self._entry, position.get("request")
-        complete = after is None or not entry.baseline <= after <= entry.last_request
+        entry, after = self._entry, position.get("request", -1)
+        complete = not entry.baseline <= after <= entry.last_request
         if complete:
             parts = [Part(self._reader(read, [file]), file.path, {}, file.rows) for file in entry.files]
         else:
@@ -73,7 +74,7 @@ class LakeSession(Session):
             ]
             files.sort(key=lambda file: file.requests)
             parts = [Part(self._reader(read, [file], after), file.path, {}, file.rows) for file in files]
-            for index, (file, following) in enumerate(zip(files, files[1:], strict=False)):
+            for index, (file, following) in enumerate(pairwise(files)):
                 if file.requests[1] < following.requests[0]:
                     parts[index] = replace(parts[index], position={"request": file.requests[1]})
         reached = {"request": entry.last_request}

@@ -82,8 +82,8 @@ class ActivateRange:
         if not len(stored):
             # New images are the rows themselves, so the table and the log share the files.
             files = self._write(images, key)
-            return Rewritten(files, tuple(replace(file, low=(), high=()) for file in files), changes)
-        logged = self._write(images, ())
+            return Rewritten(files, files, changes)
+        logged = self._write(images, key)
         del images
         rows = folded.applied_to(stored, key, updated | deleted)
         del folded, stored
@@ -122,8 +122,7 @@ def activate(
     """Apply the passes in order, logging under `request`."""
     changes = Changes()
     if len(passes) == 1 and not draft.entry.files and (ready := _ready_files(passes[0], request)):
-        logged = (replace(file, low=(), high=()) for file in ready)
-        draft.update(files=tuple(ready), log=(*draft.entry.log, *logged))
+        draft.update(files=tuple(ready), log=(*draft.entry.log, *ready))
         changes = Changes(inserted=sum(file.rows for file in ready))
         adopted = {file.path for file in ready}
         passes = [

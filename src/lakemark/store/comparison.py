@@ -124,12 +124,13 @@ class CompareRange:
 
     def _may_go(self, stored: pa.Table) -> Mask:
         question = self.question
-        may_go = np.full(len(stored), question.scopes is None)
+        may_go: Mask = np.full(len(stored), question.scopes is None)
         for scope in question.scopes or ():
             may_go |= positions_in(stored, scope, scope.schema.names) >= 0
         if question.spared and len(stored):
             may_go &= ~as_mask(question.spared(stored))
-        return may_go & ~self._diverted(stored)
+        may_go &= ~self._diverted(stored)
+        return may_go
 
     def _diverted(self, rows: pa.Table) -> Mask:
         if (diverted := self.question.diverted) is None:

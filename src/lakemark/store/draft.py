@@ -118,7 +118,7 @@ def drafting(ledger: Ledger, workshop: Workshop) -> Iterator[Draft]:
     """Hold the table, finish what a dead run left, and clear up afterwards."""
     with lake_faults(ledger.storage), ledger.held():
         head = ledger.head()
-        if not head.published:
+        if not head.published and head.condition == "intact":
             ledger.publish(head.entry)
         if ledger.storage.has_locks:
             sweep_staging(ledger)

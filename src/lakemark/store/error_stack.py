@@ -59,7 +59,8 @@ class Diverter:
                 self.blocked = pa.concat_tables(
                     [*([self.blocked] if self.blocked else []), keys.filter(rejected).drop_null()]
                 )
-        if (diverted := rejected | waits).any():
+        diverted: Mask = rejected | waits
+        if diverted.any():
             reasons = pa.repeat(WAITS, len(rows))
             columns = {name: as_text(rows[name]) for name in rows.schema.names}
             for name, mask in bad.items():

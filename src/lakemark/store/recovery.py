@@ -21,7 +21,7 @@ Protect = Callable[[pa.Table], pa.Table]
 
 def require_intact(draft: Draft) -> None:
     """Go on if the table's rows are still ours. Otherwise a person has to say which rows count."""
-    if draft.head.condition == "tidied":
+    if draft.head.condition == "mendable":
         adopt_rows(draft)
     elif draft.head.condition != "intact":
         raise not_ours(draft.ledger.table, draft.head.condition)
@@ -42,20 +42,31 @@ def not_ours(table: str, condition: str) -> Refused:
 
 def discard_foreign_changes(draft: Draft) -> None:
     """Go back to the rows that the ledger knows, ahead of a reload."""
-    entry, storage = draft.entry, draft.storage
+    if not _restore_rows(draft):
+        _reset_syncs(draft)
+
+
+def _restore_rows(draft: Draft) -> bool:
+    """False if the rows are lost, and the table has to begin again empty."""
+    entry = draft.entry
 
     def there(files: Sequence[DataFile]) -> bool:
-        return all(storage.stat(file.path) for file in files)
+        return all(draft.storage.stat(file.path) for file in files)
 
-    if not there((*entry.log, *entry.inbound)):
-        draft.update(files=(), log=(), waiting=())
-    elif there(entry.files):
-        return
-    elif entry.layout.key:
+    if not there(entry.inbound):
+        draft.update(waiting=())
+        _reset_syncs(draft)
+    if there(entry.log) and there(entry.files):
+        return True
+    if entry.layout.key and there(entry.log):
         replay(draft, entry.last_request, None)
-        return
-    syncs = {sync: replace(state, override="reset") for sync, state in entry.syncs.items()}
-    draft.update(files=(), baseline=entry.last_request + 1, syncs=syncs)
+        return True
+    draft.update(files=(), log=(), baseline=entry.last_request + 1)
+    return False
+
+
+def _reset_syncs(draft: Draft) -> None:
+    draft.update(syncs={sync: replace(state, override="reset") for sync, state in draft.entry.syncs.items()})
 
 
 def foreign_layout(schema: pa.Schema) -> Layout:
@@ -64,8 +75,8 @@ def foreign_layout(schema: pa.Schema) -> Layout:
 
 def adopt_rows(draft: Draft, owner: str | None = None, protect: Protect | None = None) -> None:
     """Take the table's rows as they are. In merge mode the difference is logged, so that the log still replays."""
+    _restore_rows(draft)
     syncs = draft.entry.syncs
-    discard_foreign_changes(draft)
     draft.update(syncs={sync: replace(state, seen=(), seen_columns=None) for sync, state in syncs.items()})
     entry = draft.entry
     request = entry.last_request + 1

@@ -108,9 +108,8 @@ class Rewrite:
                 rows, [name for name in self.reshaping.flipped if name in self.reshaping.new.negated]
             )
         tick(len(rows))
-        return write_file(
-            self.stage.storage, self.stage.folder, rows, self.stage.key if self.file.low else ()
-        )
+        is_sorted = self.file.low and not self.is_log
+        return write_file(self.stage.storage, self.stage.folder, rows, self.stage.key if is_sorted else ())
 
 
 def reshape(draft: Draft, layout: Layout, protector: Protector) -> None:
@@ -122,9 +121,9 @@ def reshape(draft: Draft, layout: Layout, protector: Protector) -> None:
     reshaping = Reshaping(old, layout, protector, next(iter(entry.syncs), None))
 
     def rewritten(
-        files: Sequence[DataFile], *schemas: pa.Schema | None, is_log: bool = False
+        files: Sequence[DataFile], schemas: tuple[pa.Schema | None, pa.Schema | None], *, is_log: bool = False
     ) -> tuple[DataFile, ...]:
-        tasks = [Rewrite(file, draft.stage, reshaping, *schemas, is_log=is_log) for file in files]  # type: ignore[misc]
+        tasks = [Rewrite(file, draft.stage, reshaping, *schemas, is_log=is_log) for file in files]
         return tuple(draft.run("rewriting", tasks, sum(file.rows for file in files)))
 
     if reshaping.converted & set(old.key):
@@ -138,16 +137,16 @@ def reshape(draft: Draft, layout: Layout, protector: Protector) -> None:
         )
     elif reshaping.converted or reshaping.drops_columns:
         schemas = (old.schema, layout.schema) if layout.key else (file_schema(old), file_schema(layout))
-        draft.update(files=rewritten(entry.files, *schemas))
+        draft.update(files=rewritten(entry.files, schemas))
     if reshaping.converted or reshaping.flipped:
         schemas = (old.log_schema, layout.log_schema)
         draft.update(
-            log=rewritten(entry.log, *schemas, is_log=True),
-            waiting=tuple(replace(load, files=rewritten(load.files, *schemas)) for load in entry.waiting),
+            log=rewritten(entry.log, schemas, is_log=True),
+            waiting=tuple(replace(load, files=rewritten(load.files, schemas)) for load in entry.waiting),
         )
     added = tuple(sorted(set(layout.schema.names) - set(old.schema.names) - {own.SYNC}))
     draft.update(waiting=tuple(replace(load, absent=load.absent + added) for load in draft.entry.waiting))
     for sync, state in entry.syncs.items() if reshaping.protected else ():
         draft.set_state(
-            sync, replace(state, error_stack=draft.keep(rewritten(state.error_stack, None, None)))
+            sync, replace(state, error_stack=draft.keep(rewritten(state.error_stack, (None, None))))
         )

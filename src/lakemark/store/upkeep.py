@@ -35,9 +35,7 @@ class Join:
     def __call__(self, tick: Tick) -> DataFile:
         rows = read_files(self.stage.storage, self.files, self.schema)
         tick(len(rows))
-        return write_file(
-            self.stage.storage, self.stage.folder, rows, self.stage.key if self.files[0].low else ()
-        )
+        return write_file(self.stage.storage, self.stage.folder, rows, self.stage.key)
 
 
 def _groups(files: Sequence[DataFile], sizing: Sizing, *, eagerly: bool) -> list[tuple[DataFile, ...]]:
@@ -67,16 +65,16 @@ def needs_cleaning(entry: Entry) -> bool:
 
 
 def compact(draft: Draft, *, eagerly: bool) -> None:
-    def joined(files: Sequence[DataFile], schema: pa.Schema) -> tuple[DataFile, ...]:
+    def joined(files: Sequence[DataFile], schema: pa.Schema, stage: Stage) -> tuple[DataFile, ...]:
         groups = _groups(files, draft.workshop.sizing, eagerly=eagerly)
         done = iter(
-            draft.run("compacting", [Join(group, draft.stage, schema) for group in groups if len(group) > 1])
+            draft.run("compacting", [Join(group, stage, schema) for group in groups if len(group) > 1])
         )
         return tuple(next(done) if len(group) > 1 else group[0] for group in groups)
 
     entry, layout = draft.entry, draft.entry.layout
-    files = joined(entry.files, layout.schema if layout.key else file_schema(layout))
-    draft.update(files=files, log=joined(entry.log, layout.log_schema))
+    files = joined(entry.files, layout.schema if layout.key else file_schema(layout), draft.stage)
+    draft.update(files=files, log=joined(entry.log, layout.log_schema, replace(draft.stage, key=())))
 
 
 def trim_log(draft: Draft, keep: timedelta | None, fetched: int, *, eagerly: bool) -> None:

@@ -38,25 +38,17 @@ class Views:
         )
 
     def rows(self, wanted: Wanted = None) -> pa.RecordBatchReader:
-        layout, files = self.entry.layout, self.entry.files
-        values = self._typed(wanted)
-        if values and layout.key and set(layout.key) <= set(values):
-            key = key_at(pa.table(values), layout.key, 0)
-            files = tuple(file for file in files if file.low <= key <= file.high)
-        return self._stream(files, layout.schema, values)
+        return self._stream(self.entry.files, self.entry.layout.schema, self._typed(wanted))
 
-    def inbound(self) -> pa.RecordBatchReader:
-        return self._stream(self.entry.inbound, self.image_schema, {})
+    def inbound(self, wanted: Wanted = None) -> pa.RecordBatchReader:
+        return self._stream(self.entry.inbound, self.image_schema, self._typed(wanted))
 
     def changes(self, after: int | None, wanted: Wanted = None) -> pa.RecordBatchReader:
         """In a table without a key, every appended row is a new image."""
         entry = self.entry
         if after and after < entry.baseline:
             raise self._forgotten(f"The changes after request {after}")
-        files = sorted(
-            (file for file in self._images if file.requests[1] > (after or 0)),
-            key=lambda file: (file.requests, file.last_record),
-        )
+        files = [file for file in self._images if file.requests[1] > (after or 0)]
         images = self._tables(files, self.image_schema, self._typed(wanted))
 
         def later(rows: pa.Table) -> pa.Table:
@@ -87,10 +79,10 @@ class Views:
         order = ", ".join([*map(quote, self.entry.layout.key), own.REQUEST])
         return self._query(f"{self.versions_sql('images', 'requests')} ORDER BY {order}", schema, wanted)
 
-    def images_dataset(self) -> Any:
-        layout = self.entry.layout
+    def images_dataset(self, values: Mapping[str, pa.Array] | None = None) -> Any:
+        layout, files = self.entry.layout, self._may_hold(self._images, values or {})
         return as_dataset(
-            self.ledger.storage, self._images, layout.log_schema if layout.key else file_schema(layout)
+            self.ledger.storage, files, layout.log_schema if layout.key else file_schema(layout)
         )
 
     def requests_table(self) -> pa.Table:
@@ -132,8 +124,8 @@ class Views:
         return ", ".join(map(quote, self.entry.layout.key))
 
     def _query(self, sql: str, schema: pa.Schema, wanted: Wanted) -> pa.RecordBatchReader:
-        images = self.images_dataset()
         values = self._typed(wanted)
+        images = self.images_dataset(values)
         for name, value in values.items():
             images = images.filter(pc.field(images.schema.get_field_index(name)) == value[0])
 
@@ -165,9 +157,17 @@ class Views:
         if values:
             # Look at the wanted columns alone before reading a whole file.
             narrow = pa.schema([schema.field(name) for name in values])
+            files = self._may_hold(files, values)
             probed = zip(files, stream_files(storage, files, narrow), strict=True)
             files = [file for file, rows in probed if len(_having(rows, values))]
         return (_having(rows, values) for rows in stream_files(storage, files, schema))
+
+    def _may_hold(self, files: Sequence[DataFile], values: Mapping[str, pa.Array]) -> Sequence[DataFile]:
+        names = self.entry.layout.key
+        if not names or not set(names) <= set(values):
+            return files
+        key = key_at(pa.table(values), names, 0)
+        return [file for file in files if not file.low or file.low <= key <= file.high]
 
     def _forgotten(self, what: str) -> Refused:
         return Refused(

@@ -1,0 +1,195 @@
+import hmac
+import json
+import sys
+from decimal import Decimal
+
+import pyarrow.parquet as pq
+import pytest
+from deltalake import DeltaTable
+
+import lakemark
+from tests.lab import ago
+
+SECRET = "a long enough secret"
+
+
+@pytest.fixture
+def people(lab):
+    lab.settings["protect_key"] = SECRET
+    lab.execute(
+        "create table people (id integer primary key, name text, mail text, iban text, pay text, at timestamp);"
+        f"insert into people values (1, 'Zoë', 'z@example.com', 'DE01', '1.50', '{ago(minutes=1)}'), (2, null, null, '', '2', '{ago(minutes=1)}')"
+    )
+    lab.define("people", incremental="at")
+    return lab
+
+
+def numbers(lab, count):
+    lab.execute(
+        "create table t (a text, b integer, value integer, at timestamp, primary key (a, b));"
+        f"with recursive n(i) as (select 0 union all select i + 1 from n where i < {count - 1})"
+        f"insert into t select 'k' || (i % 3), i, 1, '{ago(minutes=1)}' from n"
+    )
+
+
+def test_protected_values_are_in_no_file_and_cause_no_changes(people):
+    people.define("people", protect={"name": "mask", "mail": "hash", "iban": "encrypt"}, drop_columns=["pay"])
+    people.run()
+    digest = hmac.new(SECRET.encode(), b"z@example.com", "sha256").hexdigest()
+    assert people.rows("people", "id", "name", "mail") == [(1, "***", digest), (2, None, None)]
+    assert people.query("select decrypt(iban) from people order by id") == [("DE01",), ("",)]
+    assert "pay" not in people.project.plan()[0].queries[0]
+    for path in (path for path in people.lake.rglob("*") if path.is_file()):
+        text = str(pq.read_table(path).to_pylist()) if path.suffix == ".parquet" else path.read_text()
+        assert not any(value in text for value in ("Zoë", "z@example", "DE01", SECRET))
+    assert people.run(full=True).updated == 0
+    people.settings["protect_key"] = "another long secret"
+    with pytest.raises(lakemark.ConfigError, match="cannot be decrypted"):
+        people.query("select decrypt(iban) from people")
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"protect": {"id": "mask"}}, "Use `hash`"),
+        ({"protect": {"mial": "hash"}}, "Did you mean `mail`"),
+        ({"drop_columns": ["ibna"]}, "Did you mean `iban`"),
+        ({"drop_columns": ["id"]}, "drop_columns"),
+        ({"protect": {"at": "hash"}}, "watermark field"),
+        ({"types": {"pay": "decimal(3,0)"}}, "`1.50` in the row with id=1"),
+        ({"types": {"pay": "decmal"}}, "not a type"),
+        ({"measures": {"name": "sum"}}, "not a number"),
+        ({"columns": {"x": "nothing + 1"}}, "nothing"),
+    ],
+)
+def test_a_definition_that_cannot_hold_is_refused(people, keys, message):
+    people.define("people", **keys)
+    try:
+        error = people.refusal("people")
+    except lakemark.ConfigError as refused:
+        error = str(refused)
+    assert message in error
+
+
+def test_renames_constants_formulas_and_look_ups(people):
+    people.execute(
+        "create table teams (person integer primary key, team text); insert into teams values (1, 'red')"
+    )
+    columns = {
+        "person_id": "id",
+        "unit": "'EUR'",
+        "yearly": "pay * 12",
+        "team": "(select team from teams where person = person_id)",
+    }
+    people.define("people", columns=columns, types={"pay": "decimal(9,2)"})
+    people.define("teams")
+    assert [result.sync for result in people.project.run(check=True)] == ["teams", "people"]
+    assert people.rows("people", "person_id", "unit", "yearly", "team") == [
+        (1, "EUR", Decimal(18), "red"),
+        (2, "EUR", Decimal(24), None),
+    ]
+    assert (people.project.table("people").key, "id" in people.frame("people").columns) == (
+        ["person_id"],
+        False,
+    )
+    people.define("people", columns={"person_id": "id", "unit": "'USD'"})
+    people.run()
+    assert people.rows("people", "unit") == [("USD",)] * 2
+    assert "yearly" not in people.frame("people").columns
+
+
+def test_nullify_gives_one_counted_warning_for_each_column(people):
+    people.define("people", types={"mail": "date", "iban": "int"}, bad_values="nullify")
+    people.execute("update people set mail = 'never'")
+    assert people.run().warnings == [
+        "2 bad value(s) in `mail` were stored as NULL.",
+        "1 bad value(s) in `iban` were stored as NULL.",
+    ]
+
+
+@pytest.mark.parametrize("mode", ["merge", "append"])
+def test_stamps_order_the_versions_of_a_key_and_are_no_change_themselves(people, mode):
+    people.define("people", stamp=True, mode=mode)
+    people.run()
+    people.execute(f"update people set name = 'new', at = '{ago(seconds=1)}' where id = 1")
+    people.run()
+    people.assert_idle()
+    frame = people.frame("people").sort("_synced_at", "_row_number")
+    assert frame["id"].to_list() == ([2, 1] if mode == "merge" else [1, 2, 1])
+    assert frame["name"][-1] == "new"
+
+
+@pytest.mark.parametrize("mode", ["merge", "append", "snapshot"])
+def test_a_capped_load_goes_on_in_key_order_and_moves_the_mark_at_the_end(lab, mode):
+    numbers(lab, 25)
+    lab.define("t", incremental="at", max_rows_per_run=10, mode=mode)
+    first = lab.run()
+    assert (first.read, first.more, first.watermark) == (10, True, None)
+    assert lab.frame("t").height == (0 if mode == "snapshot" else 10)
+    lab.execute(f"update t set value = 2, at = '{ago(seconds=0)}' where b = 0")
+    assert [lab.run().more for _ in range(2)] == [True, False]
+    assert lab.rows("t", "b") == sorted(((number,) for number in range(25)), key=repr)
+    while lab.run().more:
+        pass
+    assert lab.frame("t")["value"].sum() == (27 if mode == "append" else 26)
+
+
+def test_a_capped_full_read_deletes_only_when_it_is_through(lab):
+    numbers(lab, 25)
+    lab.define("t")
+    lab.run()
+    lab.define("t", max_rows_per_run=10)
+    lab.execute("delete from t where b = 24")
+    assert [lab.run().deleted for _ in range(3)] == [0, 0, 1]
+
+
+@pytest.mark.parametrize("mode", ["merge", "append"])
+def test_max_file_size_on_the_source_and_on_the_sync(lab, mode):
+    numbers(lab, 3000)
+    lab.settings["sources"]["erp"] = {"type": "sql", "url": "sqlite:///erp.db", "max_file_size": "500 rows"}
+    lab.define("t", mode=mode)
+    lab.define("small", object="t", mode=mode, max_file_size="10KB")
+    lab.run()
+    lab.project.maintain()
+    assert max(pq.read_metadata(uri).num_rows for uri in DeltaTable(lab.lake / "t").file_uris()) in range(
+        400, 501
+    )
+    assert max(DeltaTable(lab.lake / "small").get_add_actions().column("size_bytes").to_pylist()) <= 10_000
+    assert lab.frame("t").height == lab.frame("small").height == 3000
+
+
+@pytest.mark.parametrize("mode", ["merge", "snapshot"])
+def test_several_syncs_feed_one_table_and_touch_only_their_own_rows(lab, mode):
+    lab.execute(
+        "create table north (id integer primary key, v text); create table south (id integer primary key, v text);"
+        "insert into north values (1, 'n1'), (2, 'n2'); insert into south values (1, 's1'), (3, 's3')"
+    )
+    lab.define("north", table="all", mode=mode)
+    lab.run()
+    lab.define("south", table="all", mode=mode)
+    lab.run("south")
+    lab.execute("delete from north where id = 2")
+    lab.run("north")
+    assert lab.rows("all", "_sync", "v") == [("north", "n1"), ("south", "s1"), ("south", "s3")]
+    assert lab.project.verify("south").equal
+    if mode == "merge":
+        lab.assert_log_replays("all")
+    else:
+        lab.define("north", replace="table")
+        lab.run("north")
+        assert lab.rows("all", "v") == [("n1",)]
+
+
+def test_the_log_key_sets_how_much_a_run_records(people):
+    for level, has_queries in (("info", False), ("debug", True)):
+        people.define("people", log=level)
+        people.run()
+        assert any("SELECT" in line.upper() for line in people.project.runs(limit=1)[0].log) == has_queries
+
+
+def test_on_failure_gets_the_error_as_data(people):
+    script = "import shutil, sys; shutil.copyfileobj(sys.stdin, open('told.json', 'w'))"
+    people.define("people", object="$(touch hacked)", on_failure=f'"{sys.executable}" -c "{script}"')
+    people.refusal("people")
+    assert "touch hacked" in json.loads((people.folder / "told.json").read_text())["error"]
+    assert not (people.folder / "hacked").exists()

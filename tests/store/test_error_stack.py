@@ -1,0 +1,88 @@
+import pyarrow as pa
+import pytest
+
+import lakemark
+
+
+@pytest.fixture
+def plan(lab):
+    (lab.folder / "in").mkdir()
+    lab.settings["sources"]["drop"] = {"type": "files", "path": "in"}
+    lab.define(
+        "plan",
+        source="drop",
+        object="*.csv",
+        key="id",
+        bad_values="divert",
+        types={"amount": "int"},
+        columns={"twice": "amount * 2"},
+    )
+    lab.drop = lambda name, *lines: (lab.folder / "in" / name).write_text(
+        "\n".join(["id,amount", *lines, ""])
+    )
+    lab.drop("a.csv", "1,10", "2,oops", "3,30", "2,21")
+    lab.run()
+    return lab
+
+
+def edited(rows, index, **values):
+    records = rows.to_pylist()
+    records[index] |= values
+    return pa.Table.from_pylist(records, rows.schema)
+
+
+def test_a_rejected_record_keeps_its_position_and_holds_back_its_key(plan):
+    plan.drop("b.csv", "2,22", "4,40")
+    result = plan.run()
+    assert "1 record(s) went to the error stack" in result.warnings[0]
+    assert plan.rows("plan") == [(1, 10, 20), (3, 30, 60), (4, 40, 80)]
+    stack = plan.project.table("plan").errors()
+    assert stack["_position"].to_pylist() == ["a.csv:3", "a.csv:5", "b.csv:2"]
+    assert stack["amount"].to_pylist() == ["oops", "21", "22"]
+    assert ["waits" in reason for reason in stack["_reason"].to_pylist()] == [False, True, True]
+    assert plan.project.status()[0].diverted == 3
+
+
+@pytest.mark.parametrize(("how", "expected"), [("overwrite", 21), ("sum", 41)])
+def test_corrected_records_load_in_order_and_only_once(plan, how, expected):
+    plan.define("plan", measures={"amount": how})
+    plan.run(full=True)
+    table = plan.project.table("plan")
+    corrected = edited(table.errors(), 0, amount="20")
+    table.correct(corrected)
+    assert (2, expected, 42) in plan.rows("plan")
+    assert len(table.errors()) == 0
+    with pytest.raises(lakemark.DataError, match="loaded already"):
+        table.correct(corrected)
+
+
+def test_a_record_that_is_still_bad_stays_and_one_can_be_discarded(plan):
+    table = plan.project.table("plan")
+    table.correct(edited(table.errors(), 0, amount="still bad"))
+    assert table.errors().select(["_position", "amount"]).to_pydict() == {
+        "_position": ["a.csv:3", "a.csv:5"],
+        "amount": ["still bad", "21"],
+    }
+    table.correct(edited(table.errors(), 0, _reason="discard")[:1])
+    assert (2, 21, 42) in plan.rows("plan")
+
+
+def test_a_rollback_takes_its_entries_off_the_stack(plan):
+    plan.drop("b.csv", "5,bad", "6,60")
+    request = plan.run().request
+    plan.project.table("plan").rollback(request)
+    assert plan.project.table("plan").errors()["_position"].to_pylist() == ["a.csv:3", "a.csv:5"]
+
+
+@pytest.mark.parametrize("incremental", [None, "n"])
+def test_a_database_row_is_diverted_once_and_does_not_count_as_deleted(lab, incremental):
+    lab.execute(
+        "create table t (id integer primary key, n integer, day date); insert into t values (1, 1, '2024-01-01'), (2, 2, '2024-01-02')"
+    )
+    lab.define("t", incremental=incremental, bad_values="divert", deletes="always")
+    lab.run()
+    lab.execute("update t set day = '2024-02-30', n = 3 where id = 2")
+    lab.run()
+    lab.assert_idle()
+    assert lab.project.table("t").errors()["day"].to_pylist() == ["2024-02-30"]
+    assert lab.rows("t", "id", "n") == [(1, 1), (2, 2)]
