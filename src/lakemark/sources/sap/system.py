@@ -87,8 +87,7 @@ class System:
             wall = datetime.fromisoformat(f"{reply['TAG']}T{reply['UHRZEIT']}")
             quarters = round((wall.replace(tzinfo=UTC) - now) / timedelta(minutes=15))
             zone = zone or timezone(timedelta(minutes=15 * quarters))
-            # The reply is cut to whole seconds, and rows of this very second are not in the future.
-            now = wall.replace(microsecond=999_999, tzinfo=zone).astimezone(UTC)
+            now = wall.replace(tzinfo=zone).astimezone(UTC)
         return Clock(now, zone or UTC)
 
     def _zone(self) -> tzinfo | None:

@@ -50,8 +50,10 @@ def _iso_dates(texts: pa.Array) -> pa.Array:
 
 
 def _iso_stamps(texts: pa.Array) -> pa.Array:
-    digits = r"^ *(\d{4})-?(\d\d)-?(\d\d)[T ]?(\d\d):?(\d\d):?(\d\d)"
-    stamps = pc.replace_substring_regex(texts, digits, r"\1-\2-\3T\4:\5:\6")
+    # As a number, a stamp from before the year 1000 has lost its leading zeros.
+    padded = pc.replace_substring_regex(texts, r"^ *(\d{11,13}(\.|$))", r"000\1")
+    digits = r"^ *0{0,2}(\d{4})-?(\d\d)-?(\d\d)[T ]?(\d\d):?(\d\d):?(\d\d)(\.|$)"
+    stamps = pc.replace_substring_regex(padded, digits, r"\1-\2-\3T\4:\5:\6\7")
     return pc.if_else(pc.match_substring_regex(texts, r"^[ 0.:T-]*$"), _NULL, stamps)
 
 

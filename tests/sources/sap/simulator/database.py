@@ -4,12 +4,22 @@ import sqlite3
 import threading
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 
 PACKED = ("DEC", "CURR", "QUAN")
 INTEGERS = ("INT1", "INT2", "INT4", "INT8")
 _LENGTHS = {"DATS": 8, "TIMS": 6, "CLNT": 3, "CUKY": 5, "UNIT": 3, "LANG": 1, "FLTP": 16, "UTCL": 27}
 _LENGTHS |= {"INT1": 3, "INT2": 5, "INT4": 10, "INT8": 19}
-_LETTERS = {"NUMC": "N", "DATS": "D", "TIMS": "T", "FLTP": "F", "RAW": "X", "STRG": "g", "SSTR": "g"}
+_LETTERS = {
+    "NUMC": "N",
+    "DATS": "D",
+    "TIMS": "T",
+    "FLTP": "F",
+    "RAW": "X",
+    "STRG": "g",
+    "SSTR": "g",
+    "RSTR": "y",
+}
 _LETTERS |= dict.fromkeys(PACKED, "P") | dict.fromkeys(INTEGERS, "I")
 
 
@@ -44,13 +54,18 @@ class Field:
                 setattr(field, *word.split("="))
         return field
 
-    @property
+    @cached_property
     def letter(self):
         return _LETTERS.get(self.type, "C")
 
     @property
     def is_number(self):
         return self.letter in "PIF"
+
+    @property
+    def definition(self):
+        storage = "INTEGER" if self.letter == "I" else "TEXT COLLATE number" if self.is_number else "TEXT"
+        return f'"{self.name}" {storage}'
 
     @property
     def initial(self):
@@ -67,7 +82,7 @@ def _by_value(left, right):
 
 
 class Database:
-    """Every value is kept as text in its stored spelling, so that malformed ones can be planted."""
+    """Values are kept in their stored spelling, so that malformed ones can be planted."""
 
     def __init__(self, client):
         self.client = client
@@ -88,7 +103,7 @@ class Database:
         self.tables[name] = {field.name: field for field in fields}
         if structure:
             self.structures.add(name)
-        columns = ", ".join(f'"{f.name}" TEXT {"COLLATE number" * f.is_number}' for f in fields)
+        columns = ", ".join(field.definition for field in fields)
         self.sql(f'DROP TABLE IF EXISTS "{name}"')
         self.sql(f'CREATE TABLE "{name}" ({columns})')
         if key := ", ".join(f'"{field.name}"' for field in fields if field.key):
@@ -98,7 +113,7 @@ class Database:
         """As in a real database, the rows that exist get NULL."""
         field = Field.parse(field) if isinstance(field, str) else field
         self.tables[table][field.name] = field
-        self.sql(f'ALTER TABLE "{table}" ADD "{field.name}" TEXT {"COLLATE number" * field.is_number}')
+        self.sql(f'ALTER TABLE "{table}" ADD {field.definition}')
 
     def insert(self, table, *rows, **row):
         """Inserts or replaces. Fields that are left out get their initial value, or the logon client."""

@@ -24,6 +24,7 @@ _KEYWORDS = {
     ">",
     ">=",
 }
+_GERMAN = str.maketrans(",.", ".,")
 _MOST_LITERALS = 2100
 
 
@@ -63,7 +64,7 @@ def read_table(sap, QUERY_TABLE, FIELDS=(), OPTIONS=(), ROWCOUNT=0, ROWSKIPS=0, 
         f"ORDER BY {order} LIMIT {int(ROWCOUNT) or -1} OFFSET {int(ROWSKIPS)}"
     )
     rows = [
-        [(f, f.initial if value is None else value) for f, value in zip(fields, row, strict=True)]
+        [(f, f.initial if value is None else str(value)) for f, value in zip(fields, row, strict=True)]
         for row in rows
     ]
     if delimited:
@@ -139,7 +140,7 @@ def _number(value, form):
 def _displayed(field, value):
     """In the formats of a German user."""
     if field.letter in "PI":
-        return _number(value, f",.{field.decimals}f").strip().translate(str.maketrans(",.", ".,"))
+        return _number(value, f",.{field.decimals}f").strip().translate(_GERMAN)
     if field.letter == "F":
         return f"{float(value):.16E}".replace(".", ",")
     if field.letter == "D" and value.strip():
