@@ -27,7 +27,7 @@ class NotInstalled(Exception):
 def start_postgres(*settings):
     """Yield the URL of a new PostgreSQL server's superuser. `settings` read like `shared_buffers=1GB`."""
     _need("psycopg2")
-    initdb = _postgres_program("initdb")
+    initdb = postgres_program("initdb")
     with _folder() as folder:
         data = folder / "data"
         _run([initdb, "-D", data, "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync"], folder)
@@ -42,7 +42,7 @@ def start_postgres(*settings):
 def start_standby(primary_url):
     """Yield the URL of the same database on a new standby of that PostgreSQL server."""
     with _folder() as folder:
-        copy = [_postgres_program("pg_basebackup"), "-d", primary_url, "-D", folder / "data"]
+        copy = [postgres_program("pg_basebackup"), "-d", primary_url, "-D", folder / "data"]
         _run([*copy, "--write-recovery-conf", "--checkpoint=fast", "--no-sync"], folder)
         with _serving_postgres(folder, primary_url.rpartition("/")[2], ()) as url:
             yield url
@@ -149,7 +149,7 @@ def _program(name, folders):
     return Path(found)
 
 
-def _postgres_program(name):
+def postgres_program(name):
     """Of the installation that has the server: PATH may hold another version's client programs."""
     folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     return _program("initdb", folders).resolve().with_name(name)
@@ -161,7 +161,7 @@ def _serving_postgres(folder, database, settings):
     url = f"postgresql://postgres@127.0.0.1:{port}/{database}"
     defaults = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", "timezone=UTC"]
     options = [f"--{setting}" for setting in (*defaults, "max_prepared_transactions=2", *settings)]
-    command = [_postgres_program("postgres"), "-D", folder / "data", "-p", port, *options]
+    command = [postgres_program("postgres"), "-D", folder / "data", "-p", port, *options]
     with _serving(command, folder, url, signal.SIGQUIT):
         yield url
 
