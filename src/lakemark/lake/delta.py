@@ -3,13 +3,22 @@
 import json
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import cached_property
+from math import ceil
 from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
-from deltalake import CommitProperties, DeltaTable, Schema, TableFeatures, Transaction
+from deltalake import (
+    CommitProperties,
+    DeltaTable,
+    PostCommitHookProperties,
+    Schema,
+    TableFeatures,
+    Transaction,
+)
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
@@ -19,6 +28,10 @@ from lakemark.lake.storage import Storage
 
 _APP_ID = "lakemark"
 _HARMLESS_OPERATIONS = ("OPTIMIZE", "VACUUM", "SET TBLPROPERTIES", "ADD FEATURE")
+#: Without a lock, what is younger than this may matter to another writer.
+GRACE = timedelta(hours=1)
+#: Upkeep cleans the log. A commit would list all of it to do so.
+_AFTER_COMMIT = PostCommitHookProperties(cleanup_expired_logs=False)
 
 
 class DeltaFolder:
@@ -46,21 +59,34 @@ class DeltaFolder:
     def id(self) -> str | None:
         return str(self._table.metadata().id) if self._table else None
 
-    @property
+    @cached_property
     def entry_number(self) -> int:
         """The ledger entry that the latest of Lakemark's commits names, or 0."""
-        return (self._table.transaction_version(_APP_ID) or 0) if self._table else 0
+        return (self.named_last or self._table.transaction_version(_APP_ID) or 0) if self._table else 0
+
+    @cached_property
+    def named_last(self) -> int:
+        """The entry that the very last commit names, or 0. Finding that takes one read, not the whole log."""
+        if self._table:
+            with suppress(FileNotFoundError, ValueError):
+                commit = self.storage.read(f"{self.folder}/_delta_log/{self._table.version():020d}.json")
+                first_action = json.loads(commit.to_pybytes().partition(b"\n")[0])
+                return int(first_action.get("commitInfo", {}).get(_APP_ID, 0))
+        return 0
 
     @property
     def schema(self) -> pa.Schema:
         return pa.schema(self._table.schema().to_arrow() if self._table else [])
 
-    def live_paths(self) -> set[str]:
+    @cached_property
+    def live_paths(self) -> frozenset[str]:
+        """Kept, like `entry_number`, since `deltalake` reads the log again for each question."""
         if not self._table:
-            return set()
+            return frozenset()
         root = self._table.table_uri.removeprefix("file://").rstrip("/")
-        uris = (uri.removeprefix("file://") for uri in self._table.file_uris())
-        return {f"{self.folder}{uri.removeprefix(root).removeprefix(unquote(root))}" for uri in uris}
+        with self._reporting("read"):
+            uris = [uri.removeprefix("file://") for uri in self._table.file_uris()]
+        return frozenset(f"{self.folder}{uri.removeprefix(root).removeprefix(unquote(root))}" for uri in uris)
 
     def has_schema(self, schema: pa.Schema) -> bool:
         return self._table is not None and self._table.schema() == Schema.from_arrow(schema)
@@ -95,7 +121,7 @@ class DeltaFolder:
             max_commit_retries=0,
             app_transactions=[Transaction(_APP_ID, entry_number)],
         )
-        live, now = self.live_paths(), int(time.time() * 1000)
+        live, now = self.live_paths, int(time.time() * 1000)
         added = [
             AddAction(self._name(file.path), file.size, {}, now, data_change, _statistics(file, schema, key))
             for file in files
@@ -114,7 +140,13 @@ class DeltaFolder:
             elif self.has_schema(schema):
                 gone = sorted(live - {file.path for file in files})
                 actions = [*added, *(RemoveAction(self._name(path), data_change, now) for path in gone)]
-                self._table.create_write_transaction(actions, "append", schema, commit_properties=properties)  # type: ignore[arg-type]
+                self._table.create_write_transaction(
+                    actions,  # type: ignore[arg-type]
+                    "append",
+                    schema,
+                    commit_properties=properties,
+                    post_commithook_properties=_AFTER_COMMIT,
+                )
             else:
                 self._allow_zoneless_times(self._table, schema)
                 self._table.create_write_transaction(
@@ -125,10 +157,12 @@ class DeltaFolder:
 
     def _judge_failed_commit(self, entry_number: int, error: Exception) -> None:
         """A reply can be lost, or a checkpoint fail, after the commit itself has landed."""
-        before, now = self.entry_number, DeltaFolder(self.storage, self.folder).entry_number
-        if now == entry_number:
+        now = DeltaFolder(self.storage, self.folder)
+        # Others may have committed on top of it since.
+        commits = now._table.history(100) if now._table else []
+        if any(commit.get(_APP_ID) == str(entry_number) for commit in commits):
             return
-        if now != before or isinstance(error, CommitFailedError):
+        if now.entry_number != self.entry_number or isinstance(error, CommitFailedError):
             raise TableHeld(f"Another writer committed to `{self.folder}` first.", "Run again.") from None
         raise LakeError(
             f"The commit to `{self.folder}` failed: {error}", "Check the lake's storage."
@@ -148,14 +182,19 @@ class DeltaFolder:
         """Remove the files and the log of versions older than `keep`."""
         if not self._table:
             return
-        interval = f"interval {int(keep.total_seconds())} seconds"
-        wanted = {"delta.logRetentionDuration": interval, "delta.deletedFileRetentionDuration": interval}
+        # A version whose log file is gone could be committed again, unseen, by a writer that began before it.
+        safe = keep if self.storage.has_locks else max(keep, GRACE)
+        wanted = {
+            f"delta.{name}RetentionDuration": f"interval {int(span.total_seconds())} seconds"
+            for name, span in (("log", safe), ("deletedFile", keep))
+        }
         with self._reporting("vacuumed"):
             if not wanted.items() <= self._table.metadata().configuration.items():
                 self._table.alter.set_table_properties(wanted)
-            # Without a lock, a young file that no commit names may be another writer's.
-            orphans_too = self.storage.has_locks or keep >= timedelta(days=1)
-            expired = self._table.vacuum(dry_run=True, full=orphans_too)
+            expired = self._table.vacuum(dry_run=True, full=safe == keep)
+            if safe != keep:
+                # A young file that no commit names may be another writer's.
+                expired += self._table.vacuum(ceil(safe / timedelta(hours=1)), dry_run=True, full=True)
             self.storage.delete(f"{self.folder}/{name}" for name in expired)
             self._table.create_checkpoint()
             self._table.cleanup_metadata()

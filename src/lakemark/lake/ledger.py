@@ -96,13 +96,18 @@ class Ledger:
                 entry, delta, self._condition(entry, delta), number == published and self._has_inbound(entry)
             )
         latest = max(published, DeltaFolder(self.storage, self.log_folder).entry_number)
+        if latest > number and DeltaFolder(self.storage, self.table).entry_number != number:
+            # A first load has landed since the table was opened.
+            return self.head()
         if latest and (entry := self.find_entry(latest)):
             return Head(entry, delta, "changed" if delta.exists else "deleted", published=True)
         # Numbers go on from where they were, since a side table ignores an entry older than its own.
         return Head(Entry(number=max(number, latest)), delta, "foreign" if delta.exists else "intact", True)
 
     def _condition(self, entry: Entry, delta: DeltaFolder) -> Condition:
-        same_files = delta.live_paths() == {file.path for file in entry.files}
+        same_files = delta.named_last == entry.number or delta.live_paths == {
+            file.path for file in entry.files
+        }
         if not (entry.table_id in (None, delta.id) and same_files and delta.has_schema(entry.layout.schema)):
             return "mendable" if delta.was_only_tidied() else "changed"
         # One file of each stands for its folder.
@@ -179,7 +184,7 @@ class Ledger:
         was once removed gets a new name as well, or a vacuum would take it.
         """
         same_log = head.entry.layout.log_schema == entry.layout.log_schema
-        settled = head.delta.live_paths() if head.delta.has_schema(entry.layout.schema) else set()
+        settled = set(head.delta.live_paths) if head.delta.has_schema(entry.layout.schema) else set()
         settled |= {file.path for file in (*head.entry.log, *head.entry.inbound) if same_log}
 
         def placed(files: Sequence[DataFile], folder: str) -> tuple[DataFile, ...]:

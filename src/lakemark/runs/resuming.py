@@ -1,5 +1,6 @@
 """Lets a long load that was killed or cut off keep the slices that it finished."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -19,6 +20,8 @@ class Attempt:
     begun: Begun
     columns: tuple[str, ...]
     points: tuple[tuple[str, ...], ...]
+    #: Holds the slices. Racing writers may cut the source differently, so each has its own.
+    folder: str
     number: int = 0
 
 
@@ -30,6 +33,7 @@ class Resumption:
     earlier: Attempt | None
     #: Something lies in the folder, usable or not.
     in_use: bool
+    current: Attempt | None = None
 
     @classmethod
     def find(cls, ledger: Ledger, sync: str, fingerprint: str) -> "Resumption":
@@ -52,8 +56,10 @@ class Resumption:
             attempt = replace(self.earlier, number=self.earlier.number + 1)
         else:
             self.discard()
-            attempt = Attempt(self.fingerprint, begun, columns, points)
-        self.in_use = True
+            attempt = Attempt(
+                self.fingerprint, begun, columns, points, f"{self.folder}/{os.urandom(8).hex()}"
+            )
+        self.in_use, self.current = True, attempt
         self.storage.write(f"{self.folder}/attempt.json", to_json(attempt))
         return attempt
 
@@ -71,8 +77,11 @@ class Resumption:
                     self.discard()
 
     def discard(self) -> None:
-        self.storage.delete([f"{self.folder}/attempt.json"])
-        self.storage.delete_folder(self.folder)
+        # Without a lock, the other slices may be those of a live run. Upkeep removes them.
+        own = self.current or self.earlier
+        if folder := self.folder if self.storage.has_locks else own and own.folder:
+            self.storage.delete([f"{self.folder}/attempt.json"])
+            self.storage.delete_folder(folder)
 
 
 @dataclass(frozen=True)

@@ -143,7 +143,7 @@ def _read_window(plan: Plan, draft: Draft, rules: Rules) -> Harvest:
     points = tuple(tuple(map(str, point)) for point in cuts.points)
     attempt = plan.resumption.begin(plan.begun, tuple(column.name for column in cuts.columns), points)
     cuts = replace(cuts, points=attempt.points) if attempt.number else cuts
-    stage = replace(stage, folder=plan.resumption.folder)
+    stage = replace(stage, folder=attempt.folder)
     tasks = [ResumableSlice(task, attempt.number) for task in _tasks(plan, rules, stage, reads, cuts)]
     results = draft.run("reading", tasks, _expected_rows(plan), _readers(plan))
     return Harvest(

@@ -5,10 +5,11 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
-from lakemark.errors import LakeError, LakemarkError
+from lakemark.errors import LakeError, LakemarkError, TableHeld
+from lakemark.lake.delta import GRACE, DeltaFolder
 from lakemark.lake.entry import DataFile, Entry, Request, SyncState, WaitingLoad
 from lakemark.lake.ledger import Head, Ledger
 from lakemark.lake.storage import Storage
@@ -17,8 +18,6 @@ from lakemark.store.staging import Sizing, Stage
 from lakemark.store.tasks import Executor, Result, Task, Threads, Tick
 
 log = logging.getLogger(__name__)
-
-_ABANDONED = timedelta(days=2)
 
 
 @dataclass(frozen=True)
@@ -125,6 +124,11 @@ def drafting(ledger: Ledger, workshop: Workshop) -> Iterator[Draft]:
         draft = Draft(ledger, head, workshop)
         try:
             yield draft
+        except (FileNotFoundError, LakeError):
+            # Without a lock, the winner of a race clears away what the loser was working with.
+            if DeltaFolder(ledger.storage, ledger.table).entry_number <= draft.entry.number:
+                raise
+            raise TableHeld(f"Another writer committed to `{ledger.table}` first.", "Run again.") from None
         finally:
             with suppress(OSError):
                 ledger.storage.delete_folder(draft.folder)
@@ -135,9 +139,9 @@ def sweep_staging(ledger: Ledger) -> None:
     if storage.has_locks:
         storage.delete_folder(folder)
     else:
-        storage.delete(
-            file.path for file in storage.list(folder) if datetime.now(UTC) - file.modified > _ABANDONED
-        )
+        # Upkeep has just committed, so a writer that began before it can no longer win.
+        left = (*storage.list(folder), *storage.list(ledger.path("resume")))
+        storage.delete(file.path for file in left if datetime.now(UTC) - file.modified > GRACE)
 
 
 @contextmanager

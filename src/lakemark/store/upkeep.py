@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakemark.columns import own
-from lakemark.lake.delta import DeltaFolder
+from lakemark.lake.delta import GRACE, DeltaFolder
 from lakemark.lake.entry import DataFile, Entry
 from lakemark.lake.ledger import RANDOM_BITS, Ledger
 from lakemark.lake.parquet import read_files, write_file
@@ -137,7 +137,7 @@ def remove_expired(ledger: Ledger, entry: Entry, keep: timedelta) -> None:
     if not storage.has_locks:
         sweep_staging(ledger)
         # Another writer may be about to commit what it has just written.
-        cutoff = min(cutoff, datetime.now(UTC) - timedelta(hours=1))
+        cutoff = min(cutoff, datetime.now(UTC) - GRACE)
     entries = {
         int(file.path[-24:-5]): file
         for file in storage.list(ledger.path("entries"))
