@@ -147,6 +147,7 @@ class DataLake(Loopback):
                 raise ValueError(f"infor.lastmodified cannot be compared by {sign} {operand}")
         sql = re.sub(LAST_MODIFIED, '"$arrived"', sql, flags=re.IGNORECASE)
         for name, (identifiers, flag) in self.objects.items():
+            identifiers = [f'"{each}"' for each in identifiers]
             every = f'SELECT * FROM "{name}$all"'
             latest = (
                 f"{every} QUALIFY variation = max(variation) OVER (PARTITION BY {', '.join(identifiers)})"

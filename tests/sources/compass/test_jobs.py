@@ -109,7 +109,7 @@ def test_an_interrupt_cancels_the_job(lake, sync):
         lake.polls = math.inf if lake.jobs else 0
 
     lake.interfere = slow_after_the_first
-    command = [sys.executable, "-c", "from lakemark.cli import main; main()", "run"]
+    command = [sys.executable, "-m", "lakemark", "run"]
     with subprocess.Popen(command, cwd=sync.folder, stderr=subprocess.DEVNULL) as process:
         try:
             while process.poll() is None and len(calls_to(lake, "/status/")) < 2:

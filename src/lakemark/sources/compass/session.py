@@ -47,8 +47,8 @@ class CompassSession(Session):
         self._dialect = CompassDialect(self._from_clause)
         self._known: dict[str, _Known] = {}
         self._jobs: list[Job] = []
-        # An increment gets deletes as variations, and Compass also leaves out what was only archived.
-        self.shows_deletes = sync.incremental is None
+        # A watermark brings deletes as variations. Absence says less: archived records are absent too.
+        self.shows_deletes = not sync.incremental or sync.incremental.type in ("twin", "change_documents")
 
     def describe(self, relation: Relation) -> Description:
         return replace(self._know(relation).description, relation=relation)

@@ -350,3 +350,9 @@ def test_a_foundry_definition_for_slt_runs_as_it_is(gateway, sync):
     found.delete("2")
     sync.run()
     assert max(sync.rows("/PALANTIR/TIMESTAMP", "/PALANTIR/ROWNO", "DOC", "ODQ_CHANGEMODE"))[2:] == ("2", "D")
+
+
+def test_change_documents_are_refused_since_they_name_tables_and_not_entity_sets(gateway, sync):
+    queue(gateway)
+    increment = {"type": "change_documents", "object_class": "VERKBELEG"}
+    assert "does not apply to the kind `extractor`" in define(sync, incremental=increment).fail()

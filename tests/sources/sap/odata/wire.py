@@ -112,6 +112,7 @@ _LITERALS = {
     "Decimal": (r"(-?[\d.]+)M", r"(-?[\d.]+)", Decimal),
     "Double": (r"(-?[\d.]+)d", r"(-?[\d.]+)", float),
     "Boolean": ("(true|false)", "(true|false)", lambda text: text == "true"),
+    "Binary": (r"binary'(\w*)'", "$^", bytes.fromhex),
     "Guid": (r"guid'([-\w]{36})'", r"([-\w]{36})", str),
     "Date": (r"datetime'(.{10})T00:00:00'", r"(.{10})", date.fromisoformat),
     "TimeOfDay": (

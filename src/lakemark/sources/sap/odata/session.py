@@ -41,6 +41,11 @@ class ODataSession(Session):
     def __init__(
         self, config: SapConfig, sync: SyncConfig, memory: Memory, before_page: BeforePage | None = None
     ) -> None:
+        if sync.incremental and sync.incremental.type in ("change_documents", "request"):
+            raise ConfigError(
+                f"The increment `{sync.incremental.type}` does not apply to the kind `{sync.kind}`.",
+                "Write `incremental: {type: delta}`, or name a watermark column.",
+            )
         self._sync, self._before_page = sync, before_page
         self._zone = ZoneInfo(config.time_zone) if config.time_zone else UTC
         self._gateway = Gateway.of(config, sync.compressed)
