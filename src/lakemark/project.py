@@ -14,6 +14,7 @@ from lakemark.config.sync import Scalar, SyncConfig
 from lakemark.errors import ConfigError, LakemarkError
 from lakemark.names import find_name, match_name
 from lakemark.results import (
+    Listing,
     Progress,
     RunRecord,
     RunResult,
@@ -72,7 +73,7 @@ class Project:
         results = Runner(self._environment, options, _executor(engine), progress).run(syncs)
         if check and (errors := [result.error for result in results if result.error]):
             raise LakemarkError("\n".join(errors))
-        return results
+        return Listing(results)
 
     def plan(
         self, *syncs: str, full: bool = False, parameters: Mapping[str, Scalar] | None = None
@@ -84,7 +85,7 @@ class Project:
     def status(self, *syncs: str) -> list[SyncStatus]:
         names = [self._environment.sync_name(name) for name in syncs or self.config.syncs]
         with lake_faults(self._environment.storage):
-            return [reports.status_of(self._environment, name) for name in names]
+            return Listing(reports.status_of(self._environment, name) for name in names)
 
     def runs(self, sync: str | None = None, limit: int | None = 100) -> list[RunRecord]:
         """Past runs with their logs, newest first."""
@@ -188,7 +189,7 @@ class Watermark:
         environment = self._environment
         with lake_faults(environment.storage):
             entries = reports.watermarks_of(environment, environment.config.table_of(self.sync))
-        return [entry for entry in entries if entry.sync == self.sync]
+        return Listing(entry for entry in entries if entry.sync == self.sync)
 
     def show(self) -> WatermarkEntry | None:
         return next(reversed(self.history()), None)

@@ -1,12 +1,31 @@
 """What the Python API returns. The command line and the console only render these values."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from html import escape
+from typing import Any, Literal, TypeVar
 
+Item = TypeVar("Item")
 RunStatus = Literal["ok", "failed", "skipped", "held"]
 RequestKind = Literal["load", "activation", "rollback"]
 RequestStatus = Literal["waiting", "activated", "done", "rolled_back"]
+
+
+def html_table(title: str, columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> str:
+    """For notebooks."""
+    head = "".join(f"<th>{escape(name)}</th>" for name in columns)
+    cells = ("".join(f"<td>{escape(str(row[name]))}</td>" for name in columns) for row in rows)
+    body = "".join(f"<tr>{line}</tr>" for line in cells)
+    return f"<table><caption>{escape(title)}</caption><tr>{head}</tr>{body}</table>"
+
+
+class Listing(list[Item]):
+    """A plain list of results that a notebook shows as a table."""
+
+    def _repr_html_(self) -> str | None:
+        rows = [vars(item) for item in self]
+        return html_table("", list(rows[0]), rows) if rows else None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from lakemark.errors import ConfigError
 from lakemark.names import suggestion
-from lakemark.results import RequestInfo
+from lakemark.results import Listing, RequestInfo, html_table
 from lakemark.runs.environment import Environment
 from lakemark.runs.feeding import error_stack, load_corrections, load_rows
 from lakemark.runs.maintenance import maintain_if_due
@@ -33,7 +33,12 @@ class Table:
 
     def __repr__(self) -> str:
         entry = self._views(must_exist=False).entry
-        return f"<lakemark.Table {self.name}: {entry.rows:,} rows, {len(entry.layout.live)} columns, request {entry.last_request}>"
+        size = f"{entry.rows:,} rows, {len(entry.layout.live)} columns"
+        return f"<lakemark.Table {self.name}: {size}, request {entry.last_request}>"
+
+    def _repr_html_(self) -> str:
+        first = next(iter(self.read()), None) if self.rows else None
+        return html_table(repr(self).strip("<>"), self.schema.names, first[:10].to_pylist() if first else [])
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """Lets pandas, Polars and DuckDB take the table as it is."""
@@ -83,7 +88,7 @@ class Table:
     def requests(self) -> list[RequestInfo]:
         """Oldest first."""
         history = self._ledger.history(self._views(must_exist=False).entry)
-        return sorted((request.info for request in history.requests), key=lambda info: info.request)
+        return Listing(sorted((request.info for request in history.requests), key=lambda info: info.request))
 
     def load(
         self, data: Any, sync: str | None = None, key: Sequence[str] | None = None

@@ -115,3 +115,13 @@ def test_the_first_zoneless_time_column_can_come_later(lab):
     lab.run()
     assert str(lab.rows("t")[0][1]) == "9999-12-31 23:59:59"
     lab.assert_log_replays("t")
+
+
+def test_a_renamed_sync_does_not_add_its_sums_again(stock):
+    stock.define("stock", key="plant", measures={"qty": "sum"})
+    stock.run()
+    stock.syncs = {"renamed": stock.syncs["stock"] | {"table": "stock"}}
+    assert "--full" in stock.refusal("renamed")
+    stock.run(full=True)
+    stock.assert_idle()
+    assert stock.rows("stock", "qty") == [(3,), (3,)]

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,10 +18,28 @@ DEFAULT_FILE = Path("lakemark.yaml")
 
 
 def open_project(config: Path) -> "Project":
+    _spare_pandas()
     from lakemark.project import Project
 
     log_to_stderr()
     return Project.open(config)
+
+
+class _NoPandas:
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def _spare_pandas() -> None:
+    """Where pandas is installed, Arrow imports it for its first array, which would double an idle run."""
+    import pyarrow as pa
+
+    sys.meta_path.insert(0, finder := _NoPandas())
+    try:
+        pa.array([0])
+    finally:
+        sys.meta_path.remove(finder)
 
 
 def pairs(arguments: list[str]) -> dict[str, str]:

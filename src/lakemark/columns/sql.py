@@ -26,16 +26,20 @@ def mentioned(names: Iterable[str], sql: str) -> list[str]:
 
 
 @contextmanager
-def database(tables: Mapping[str, Any], *, memory: str | None = "256MB") -> Iterator["DuckDBPyConnection"]:
-    """A connection that sees `tables`, reaches no file or network, and spills to disk beyond `memory`."""
+def database(
+    tables: Mapping[str, Any], *, memory: str | None = "256MB", readable: str | None = None
+) -> Iterator["DuckDBPyConnection"]:
+    """A connection that sees `tables`, reaches no network and no folder but `readable`, and spills to disk beyond `memory`."""
     import duckdb
 
     with TemporaryDirectory(prefix="lakemark-") as spill:
         settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": spill}
         with duckdb.connect(config=settings | ({"memory_limit": memory} if memory else {})) as connection:
+            if readable:
+                connection.execute("SET allowed_directories = [?]", [readable])
             connection.execute(
-                "SET TimeZone = 'UTC'; SET python_enable_replacements = false; SET enable_progress_bar = false;"
-                "SET enable_external_access = false"
+                "SET TimeZone = 'UTC'; SET python_enable_replacements = false; "
+                "SET enable_progress_bar = false; SET enable_external_access = false"
             )
             for name, table in tables.items():
                 connection.register(name, table)

@@ -1,6 +1,7 @@
 """The types that a table can hold, their names, and which can stand in for which."""
 
 import re
+from functools import cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -39,6 +40,7 @@ _ALIASES = {
 _INTEGER_DIGITS = {8: 3, 16: 5, 32: 10, 64: 19}
 
 
+@cache
 def parse_type(text: str) -> pa.DataType:
     name = text.strip().lower()
     if found := re.fullmatch(r"(?:decimal|numeric)\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)", name):

@@ -43,7 +43,7 @@ class DeltaFolder:
 
     def _open(self) -> DeltaTable | None:
         # Opening a missing local table would create its folder.
-        if self.storage.has_locks and not self.storage.stat(f"{self.folder}/_delta_log"):
+        if self.storage.is_local and not self.storage.stat(f"{self.folder}/_delta_log"):
             return None
         with self._reporting("opened"):
             try:

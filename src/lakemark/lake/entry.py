@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
+from hashlib import sha256
 from typing import Any
 
 import pyarrow as pa
@@ -58,11 +60,11 @@ class Layout:
     def live(self) -> list[TableColumn]:
         return [column for column in self.columns if not column.retired]
 
-    @property
+    @cached_property
     def schema(self) -> pa.Schema:
         return pa.schema([(column.name, parse_type(column.type)) for column in self.live])
 
-    @property
+    @cached_property
     def log_schema(self) -> pa.Schema:
         return pa.schema([*LOG_FIELDS, *((column.name, parse_type(column.type)) for column in self.columns)])
 
@@ -73,6 +75,12 @@ class Layout:
     @property
     def is_shared(self) -> bool:
         return any(column.name == SYNC for column in self.columns)
+
+    @property
+    def form(self) -> str:
+        """Equal for layouts whose files can stand in for each other."""
+        columns = [(column.name, column.type, column.protection) for column in self.columns]
+        return sha256(repr((columns, self.key)).encode()).hexdigest()[:16]
 
     def aggregates(self, *how: str) -> bool:
         return any(column.aggregation in how for column in self.live)
@@ -149,6 +157,8 @@ class WaitingLoad:
     files: tuple[DataFile, ...]
     #: Columns that the load did not bring, which keep their stored values.
     absent: tuple[str, ...] = ()
+    #: Of the layout that a kept load was written for.
+    form: str = ""
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,7 @@ class Ledger:
 
     def _has_inbound(self, entry: Entry) -> bool:
         """Checked only where it costs nothing. Elsewhere a deleted, empty inbound table returns with its next load."""
-        return not (entry.layout.key and self.storage.has_locks) or bool(
+        return not (entry.layout.key and self.storage.is_local) or bool(
             self.storage.stat(self.inbound_folder)
         )
 

@@ -17,6 +17,7 @@ from lakemark.lake.storage import Storage, Stored
 class LocalStorage(Storage):
     root: Path
     has_locks = True
+    is_local = True
 
     def uri(self, path: str = "") -> str:
         return str(self.root / path)

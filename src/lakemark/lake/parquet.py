@@ -62,7 +62,7 @@ def _contents(rows: pa.Table, key: Sequence[str]) -> dict[str, Any]:
 
 def read_file(storage: Storage, path: str, schema: pa.Schema | None = None) -> pa.Table:
     with storage.open(path) as source:
-        file = pq.ParquetFile(source, pre_buffer=not storage.has_locks)
+        file = pq.ParquetFile(source, pre_buffer=not storage.is_local)
         if schema is None:
             return file.read(use_threads=False)
         wanted = [index for index, name in enumerate(file.schema_arrow.names) if name in schema.names]

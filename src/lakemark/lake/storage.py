@@ -24,6 +24,8 @@ class Storage(ABC):
 
     #: `hold` keeps other writers out, so files that no commit names can be removed at once.
     has_locks = False
+    #: `uri` gives paths of this machine.
+    is_local = False
 
     @abstractmethod
     def uri(self, path: str = "") -> str: ...

@@ -78,6 +78,9 @@ def restart_for_change(survey: Survey) -> Restart | None:
     changed = [
         part for part, value in definition_of(survey).items() if state.definition.get(part, value) != value
     ]
+    if not (state.definition or design.shape.owner) and set(survey.entry.syncs) - {survey.name}:
+        # The rows are those of a sync that has been renamed or replaced.
+        changed = ["source"]
     if (
         survey.uses_delta
         and survey.sync.source != LAKE_SOURCE

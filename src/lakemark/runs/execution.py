@@ -69,6 +69,8 @@ def prepare_table(plan: Plan, draft: Draft) -> None:
             syncs=others,
             baseline=draft.entry.last_request + 1,
         )
+    if not plan.layout.is_shared:
+        draft.update(syncs={name: state for name, state in draft.entry.syncs.items() if name == survey.name})
     stored = draft.entry.layout
     if plan.layout == survey.design.layout and plan.replaces and not stored.key and not plan.layout.is_shared:
         draft.update(layout=plan.layout)

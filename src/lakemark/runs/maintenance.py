@@ -43,7 +43,7 @@ def maintain_if_due(environment: Environment, committed: Draft) -> None:
     """The run has succeeded, so a fault here is only worth a warning."""
     ledger, entry, workshop = committed.ledger, committed.entry, committed.workshop
     # In an object store, a commit of its own costs more requests than a few small files do.
-    is_worth_it = ledger.storage.has_locks or len(entry.files) + len(entry.log) > 10
+    is_worth_it = ledger.storage.is_local or len(entry.files) + len(entry.log) > 10
     if not (needs_cleaning(entry) or (is_worth_it and needs_compaction(entry, workshop.sizing))):
         return
     try:

@@ -1,5 +1,6 @@
 """`sql`: DuckDB over the lake's tables, their logs and their history."""
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -7,9 +8,10 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from lakemark.columns.sql import blaming, database, mentioned, quote
+from lakemark.columns.sql import blaming, mentioned, quote
 from lakemark.errors import ConfigError
-from lakemark.lake.parquet import as_dataset
+from lakemark.lake.scans import Scans, scanning
+from lakemark.names import suggestion
 from lakemark.runs.environment import Environment
 from lakemark.runs.reports import runs_of, table_names, watermarks_of
 from lakemark.store.views import Views
@@ -36,23 +38,31 @@ _WATERMARKS = pa.schema(
 
 
 def query(environment: Environment, sql: str) -> pa.RecordBatchReader:
+    from duckdb import CatalogException, StatementType
+
     with ExitStack() as stack, blaming("The query"):
-        connection = stack.enter_context(database({}, memory=None))
-        tables = table_names(environment)
+        scans = stack.enter_context(scanning(environment.storage, memory=None))
+        connection, tables = scans.connection, table_names(environment)
+        kinds = [statement.type for statement in connection.extract_statements(sql)]
+        if not kinds or not set(kinds) <= {StatementType.SELECT, StatementType.EXPLAIN}:
+            raise ConfigError("`sql` only reads, and does not change the lake.", "Write a SELECT.")
         # Opening only what the query names keeps it quick in a project of hundreds of tables.
         named = [table for table in tables if mentioned([table + suffix for suffix in _SUFFIXES], sql)]
         for table in tables if mentioned(["show", "information_schema"], sql) else named:
             ledger = environment.ledger(table)
             if (views := Views(ledger, ledger.head().entry)).entry.layout.columns:
-                _add_table(connection, views, sql)
+                _add_table(scans, views, sql)
         _add_ledger(connection, environment, sql)
         if mentioned(["decrypt"], sql):
             _add_decrypt(connection, environment)
-        if (relation := connection.sql(sql)) is None:
-            raise ConfigError(
-                "The statement gives no rows, and `sql` does not change the lake.", "Write a SELECT."
-            )
-        reader, cleanup = relation.to_arrow_reader(65_536), stack.pop_all()
+        try:
+            reader = connection.sql(sql).to_arrow_reader(65_536)
+        except CatalogException as error:
+            if missing := re.search(r'Table with name "?(.+?)"? does not exist', str(error)):
+                advice = "Run its sync first." if missing[1] in tables else suggestion(missing[1], tables)
+                raise ConfigError(f"The lake has no table named `{missing[1]}`.", advice) from None
+            raise
+        cleanup = stack.pop_all()
 
     def batches() -> Iterator[pa.RecordBatch]:
         with cleanup:
@@ -64,21 +74,21 @@ def query(environment: Environment, sql: str) -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_batches(reader.schema, batches())
 
 
-def _add_table(connection: "DuckDBPyConnection", views: Views, sql: str) -> None:
-    entry, table, storage = views.entry, views.ledger.table, views.ledger.storage
-    connection.register(table, as_dataset(storage, entry.files, entry.layout.schema))
-    if entry.layout.key:
-        connection.register(f"{table}__changelog", views.images_dataset())
-        connection.register(f"{table}__inbound", as_dataset(storage, entry.inbound, entry.layout.log_schema))
+def _add_table(scans: Scans, views: Views, sql: str) -> None:
+    entry, table, connection = views.entry, views.ledger.table, scans.connection
+    scans.add(table, entry.files, entry.layout.schema)
+    for name, files in ((f"{table}__changelog", entry.log), (f"{table}__inbound", entry.inbound)):
+        if entry.layout.key and mentioned([name, "show", "information_schema"], sql):
+            scans.add(name, files, entry.layout.log_schema)
     if not mentioned([f"{table}__versions", f"{table}__as_of"], sql):
         return
-    connection.register(f"__images of {table}", views.images_dataset())
-    connection.register(f"__requests of {table}", views.requests_table())
+    views.add_history(scans, f"__images of {table}", f"__requests of {table}", {})
     images, requests = quote(f"__images of {table}"), quote(f"__requests of {table}")
     number = "try_cast(__moment::VARCHAR AS BIGINT)"
     time = f"if({number} IS NULL, __moment::VARCHAR, NULL)::TIMESTAMPTZ"
     request = f"coalesce({number}, (SELECT max(request) FROM {requests} WHERE made <= {time}), 0)"
-    checked = f"(SELECT if(n < {entry.baseline}, error('the history begins at request {entry.baseline}'), n) FROM (SELECT {request} AS n))"
+    forgotten = f"error('the history begins at request {entry.baseline}')"
+    checked = f"(SELECT if(n < {entry.baseline}, {forgotten}, n) FROM (SELECT {request} AS n))"
     connection.execute(
         f"CREATE TEMP VIEW {quote(f'{table}__versions')} AS {views.versions_sql(images, requests)}"
     )

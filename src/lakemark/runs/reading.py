@@ -186,8 +186,10 @@ class _Reading:
                     else f"the row with {describe_key(rows, key or rows.schema.names[:3], index)}"
                 )
                 raise DataError(
-                    f"Column `{source.name}` holds {value} in {row} of {feed.origin}, which is no {type_name(carried.type)}.",
-                    f"Correct it, keep it with `types: {{{source.name}: string}}`, or set `bad_values` to `nullify` or `divert`.",
+                    f"Column `{source.name}` holds {value} in {row} of {feed.origin}, "
+                    f"which is no {type_name(carried.type)}.",
+                    f"Correct it, keep it with `types: {{{source.name}: string}}`, "
+                    "or set `bad_values` to `nullify` or `divert`.",
                 )
             if self.rules.bad_values == "nullify":
                 self.result.nullified[source.name] += int(bad[carried.name].sum())

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
 
 import pyarrow as pa
 
@@ -53,7 +54,7 @@ class Design:
     #: The source's columns, for the next run to compare with.
     remembered: tuple[SourceColumn, ...]
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
         key = ((own.SYNC,) if self.shape.owner else ()) + self.key
         return Layout(self.columns, key if self.mode == "merge" else ())

@@ -124,4 +124,8 @@ def _as_files(draft: Draft, load: Load) -> WaitingLoad:
 
 
 def _kept(draft: Draft, load: Load, waiting: WaitingLoad) -> WaitingLoad | None:
-    return None if load.repeatable else replace(waiting, files=draft.keep(waiting.files))
+    return (
+        None
+        if load.repeatable
+        else replace(waiting, files=draft.keep(waiting.files), form=draft.entry.layout.form)
+    )

@@ -72,6 +72,10 @@ def _return_to_inbound(draft: Draft, loads: list[Request]) -> None:
             raise _too_old(
                 kept.request, "its records are past `retention` and the source cannot give them again"
             )
+        if kept.form != draft.entry.layout.form:
+            raise _too_old(
+                kept.request, "the columns have changed since, and the source cannot give it again"
+            )
         waiting[kept.request] = kept
     draft.update(waiting=tuple(waiting[number] for number in sorted(waiting)))
 
@@ -87,9 +91,9 @@ def _restore_files(draft: Draft, loads: list[Request], own_number: int) -> Chang
     before = _entry_before(draft, first)
     if before is None or before.layout.key or not all(draft.storage.stat(file.path) for file in before.files):
         raise _too_old(first.info.request, "the table's files from before it are gone")
-    current = {file.path for file in draft.entry.files}
-    restored = sum(file.rows for file in before.files if file.path not in current)
-    changes = Changes(inserted=restored, deleted=draft.entry.rows + restored - before.rows)
+    changes = sum(
+        (Changes(inserted=load.info.deleted, deleted=load.info.inserted) for load in loads), Changes()
+    )
     draft.update(
         files=before.files,
         layout=before.layout if before.layout.columns else draft.entry.layout,

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from lakemark.columns.own import SYNC
-from lakemark.columns.sql import database, quote
+from lakemark.columns.sql import quote
 from lakemark.lake.entry import DataFile
-from lakemark.lake.parquet import as_dataset
+from lakemark.lake.scans import scanning
 from lakemark.results import Difference
 from lakemark.store.comparison import EXAMPLES, Answer
 from lakemark.store.draft import Draft
@@ -27,15 +27,14 @@ def compare_unkeyed(
     A table that `keeps_history` may hold rows that the source no longer has, but none more often than it.
     """
     storage, schema = draft.storage, draft.entry.layout.schema
-    tables = {
-        "source": as_dataset(storage, source, schema),
-        "stored": as_dataset(storage, draft.entry.files, schema),
-    }
     listed = ", ".join(map(quote, columns))
     own_rows, owner = (f"WHERE {SYNC} = ?", [portion.sync]) if portion.sync else ("", [])
     paired = " AND ".join(f"ours.{name} = theirs.{name}" for name in map(quote, key)) or "false"
     unequal = {name: f"ours.{quote(name)} IS DISTINCT FROM theirs.{quote(name)}" for name in columns}
-    with database(tables) as connection:
+    with scanning(storage) as scans:
+        scans.add("source", source, schema)
+        scans.add("stored", draft.entry.files, schema)
+        connection = scans.connection
         connection.execute(
             f"""CREATE TEMP TABLE unequal AS SELECT {listed}, sum(__side)::BIGINT AS __surplus
             FROM (SELECT {listed}, 1 AS __side FROM stored {own_rows} UNION ALL SELECT {listed}, -1 FROM source)

@@ -10,13 +10,14 @@ import pyarrow.compute as pc
 
 from lakemark.columns import own
 from lakemark.columns.keys import key_at
-from lakemark.columns.sql import database, quote
+from lakemark.columns.sql import quote
 from lakemark.columns.texts import parse_texts
 from lakemark.columns.types import conform
 from lakemark.errors import ConfigError, Refused
 from lakemark.lake.entry import DataFile, Entry
 from lakemark.lake.ledger import Ledger
-from lakemark.lake.parquet import as_dataset, stream_files
+from lakemark.lake.parquet import stream_files
+from lakemark.lake.scans import Scans, scanning
 from lakemark.names import match_name
 from lakemark.store.unkeyed import file_schema
 
@@ -79,13 +80,17 @@ class Views:
         order = ", ".join([*map(quote, self.entry.layout.key), own.REQUEST])
         return self._query(f"{self.versions_sql('images', 'requests')} ORDER BY {order}", schema, wanted)
 
-    def images_dataset(self, values: Mapping[str, pa.Array] | None = None) -> Any:
-        layout, files = self.entry.layout, self._may_hold(self._images, values or {})
-        return as_dataset(
-            self.ledger.storage, files, layout.log_schema if layout.key else file_schema(layout)
+    def add_history(self, scans: Scans, images: str, requests: str, values: Mapping[str, pa.Array]) -> None:
+        """The two tables that `as_of_sql` and `versions_sql` read."""
+        layout = self.entry.layout
+        scans.add(
+            images,
+            self._may_hold(self._images, values),
+            layout.log_schema if layout.key else file_schema(layout),
         )
+        scans.connection.register(requests, self._requests_table())
 
-    def requests_table(self) -> pa.Table:
+    def _requests_table(self) -> pa.Table:
         requests = [request.info for request in self.ledger.history(self.entry).requests]
         schema = pa.schema({"request": pa.int64(), "made": pa.timestamp("us", "UTC")})
         return pa.table([[info.request for info in requests], [info.at for info in requests]], schema)
@@ -125,13 +130,14 @@ class Views:
 
     def _query(self, sql: str, schema: pa.Schema, wanted: Wanted) -> pa.RecordBatchReader:
         values = self._typed(wanted)
-        images = self.images_dataset(values)
-        for name, value in values.items():
-            images = images.filter(pc.field(images.schema.get_field_index(name)) == value[0])
 
         def tables() -> Iterator[pa.Table]:
-            with database({"images": images, "requests": self.requests_table()}) as connection:
-                for batch in connection.sql(sql).to_arrow_reader(65_536):
+            with scanning(self.ledger.storage) as scans:
+                self.add_history(scans, "all_images", "requests", values)
+                scans.connection.register("wanted", pa.table(values or {"all": [True]}))
+                chosen = " AND ".join(f"{name} = (SELECT {name} FROM wanted)" for name in map(quote, values))
+                query = f"WITH images AS (FROM all_images WHERE {chosen or 'true'}) {sql}"
+                for batch in scans.connection.sql(query).to_arrow_reader(65_536):
                     yield conform(pa.table(batch), schema)
 
         return _reader(schema, tables())

@@ -1,0 +1,41 @@
+"""The lake's files as tables of a DuckDB connection."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from lakemark.columns.sql import database, quote
+from lakemark.lake.entry import DataFile
+from lakemark.lake.parquet import as_dataset
+from lakemark.lake.storage import Storage
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+
+@dataclass(frozen=True)
+class Scans:
+    connection: "DuckDBPyConnection"
+    storage: Storage
+
+    def add(self, name: str, files: Sequence[DataFile], schema: pa.Schema) -> None:
+        if not (files and self.storage.is_local):
+            self.connection.register(name, as_dataset(self.storage, files, schema))
+            return
+        # DuckDB's own reader needs half the memory of Arrow's, but an extension for object stores.
+        paths = ", ".join("'" + self.storage.uri(file.path).replace("'", "''") + "'" for file in files)
+        self.connection.register(f"__columns of {name}", schema.empty_table())
+        self.connection.execute(
+            f"CREATE TEMP VIEW {quote(name)} AS SELECT {', '.join(map(quote, schema.names))} FROM ("
+            f"FROM read_parquet([{paths}], union_by_name = true, hive_partitioning = false) "
+            f"UNION ALL BY NAME FROM {quote(f'__columns of {name}')})"
+        )
+
+
+@contextmanager
+def scanning(storage: Storage, *, memory: str | None = "256MB") -> Iterator[Scans]:
+    with database({}, memory=memory, readable=storage.uri() if storage.is_local else None) as connection:
+        yield Scans(connection, storage)
