@@ -21,6 +21,7 @@ TYPES = [
     ("numeric(15,2)", "NaN", "NaN"),
     ("numeric", "0.00000000000025", "0.00000000000025"),
     ("text", "100% \\ :x", "100% \\ :x"),
+    ("money", "1019.95", "1019.95"),
     ("json", "null", "null"),
     ("text[]", "{{a,b},{c,NULL}}", "{{a,b},{c,NULL}}"),
     ("interval", "1 month 2 days", "1 mon 2 days"),

@@ -143,6 +143,12 @@ def test_slices_are_even_and_complete(mariadb, columns, fill):
     assert session.cuts(read, 10_000) is None
 
 
+def test_a_read_by_awkward_values_can_be_planned(mariadb):
+    mariadb.execute("CREATE TABLE t (id int PRIMARY KEY, v text, b blob)", "INSERT INTO t VALUES (1, '', '')")
+    session, read = mariadb.read(where=lambda c: In((c("v"), c("b")), (("\\q", b"\xff"), ("'", b"\0"))))
+    assert session.cuts(read, 10) is None
+
+
 def test_open_transactions_where_the_server_shows_them(mariadb):
     mariadb.execute("CREATE TABLE t (id int)")
     with closing(servers.connect(mariadb.url)) as writer:

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from lakemark.selection.relations import Column
 from lakemark.sources.sql.generic.vendor import UnknownVendor
 from lakemark.sources.sql.postgres.dialect import APPLICATION_NAME, OPEN_TRANSACTIONS, PostgresDialect
 
@@ -15,6 +16,10 @@ class Postgres(UnknownVendor):
     begin = ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",)
     clock = "SELECT localtimestamp, now() AT TIME ZONE 'UTC'"
     open_transactions = (OPEN_TRANSACTIONS,)
+
+    def reference(self, column: Column) -> str:
+        # As text, money would come in the server's locale: $1,019.95.
+        return super().reference(column) + ("::numeric" if column.native_type == "MONEY" else "")
 
     def timestamp(self, value: datetime) -> str:
         return PostgresDialect(self.from_clause).timestamp(value)

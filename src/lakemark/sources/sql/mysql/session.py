@@ -1,6 +1,5 @@
 """One run's use of a MySQL or MariaDB database."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -92,15 +91,11 @@ class MysqlSession(SqlSession):
         self._connections.close()
 
     def _planned_rows(self, read: Read) -> int:
-        [(plan,)] = self._connections.query(
-            f"EXPLAIN FORMAT=JSON {self.dialect.select(replace(read, order_by=()))}"
-        )
-        counts = [0]
-        json.loads(
-            plan,
-            object_hook=lambda step: counts.append(step.get("rows", step.get("rows_examined_per_scan", 0))),
-        )
-        return int(max(counts))
+        """From the plan as a table, since MariaDB's JSON is invalid when a value holds a backslash."""
+        select = self.dialect.select(replace(read, order_by=()))
+        steps = self._connections.query(f"EXPLAIN FORMAT=TRADITIONAL {select}")
+        # MySQL has two more columns than MariaDB, one of them before `rows`.
+        return max(int(step[8 if len(step) == 10 else 9] or 0) for step in steps)
 
     def _dense_cuts(self, read: Read, leading: Column, expected: int, rows_per_slice: int) -> Cuts | None:
         """Whole numbers with few gaps can be divided without looking at them."""
