@@ -1,6 +1,7 @@
 """Runs in processes of their own, to be killed or to race."""
 
 import multiprocessing
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from lakemark.results import RunResult
 from lakemark.store.staging import Sizing
 
 _PATIENCE = 120
+#: Importing takes longer than a run, so all children are forked from one process that has done it.
+_IMPORTED_ONCE = ("__main__", "httpx", "sqlalchemy", "sqlalchemy.dialects.postgresql")
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Moment:
 
     method: str
     nth: int = 1
+    #: Only calls with this in a text argument count.
+    mentioning: str = ""
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,9 @@ def small_slices() -> Iterator[None]:
 def paused(config: Mapping[str, Any], moment: Moment) -> Iterator[Child]:
     """The process is dead when the block has ended."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["lakemark.testing"])
+    context.set_forkserver_preload(
+        [*_IMPORTED_ONCE, *(name for name in sys.modules if name.startswith("lakemark."))]
+    )
     ours, theirs = context.Pipe()
     process = context.Process(target=_run, args=(config, moment, theirs))
     process.start()
@@ -80,7 +87,8 @@ def _run(config: Mapping[str, Any], moment: Moment, pipe: Connection) -> None:
     method: Callable[..., Any] = getattr(owner, name)
 
     def pausing(*arguments: Any, **options: Any) -> Any:
-        if next(calls) == moment.nth:
+        texts = " ".join(argument for argument in arguments if isinstance(argument, str))
+        if moment.mentioning in texts and next(calls) == moment.nth:
             pipe.send(None)
             pipe.recv()
         return method(*arguments, **options)

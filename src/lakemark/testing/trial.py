@@ -60,8 +60,9 @@ class Trial:
             moment = (self._instant if kind == "instant" else self._began) - timedelta(
                 value.days, minutes=value.minutes
             )
-            value = {"date": moment.date(), "text(8)": f"{moment:%Y%m%d}"}.get(kind, moment)
-        self.need(self.backend.holds(kind, value), f"{kind} that holds {value!r}")
+            value = moment.date() if kind == "date" else f"{moment:%Y%m%d}" if kind == "text(8)" else moment
+        if not self.backend.holds(kind, value):
+            raise Unsupported(f"{kind} that holds {value!r}")
         return value
 
     def check_at_rest(self) -> None:

@@ -67,7 +67,7 @@ def _restore_first_version(table: Subject) -> None:
     {
         "deleted": lambda table: shutil.rmtree(table.trial.lake / table.name),
         "restored": _restore_first_version,
-        "edited": lambda table: DeltaTable(table.trial.lake / table.name).delete("id = 1"),
+        "edited": lambda table: DeltaTable(table.trial.lake / table.name).delete(),
         "without its ledger": lambda table: shutil.rmtree(table.trial.lake / "_lakemark"),
     },
     BOTH_MODES,

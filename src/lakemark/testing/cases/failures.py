@@ -18,7 +18,8 @@ _KILLS = {
     "after the files": _COMMIT,
     "after the ledger entry": Moment("lakemark.lake.delta:DeltaFolder.commit"),
     "after the commit": Moment("lakemark.lake.ledger:Ledger.publish"),
-    "after the change log": Moment("lakemark.lake.run_log:RunLog.add"),
+    "after the change log": Moment("lakemark.lake.local_storage:LocalStorage.write", mentioning="published"),
+    "after the state": Moment("lakemark.lake.run_log:RunLog.add"),
 }
 
 
@@ -54,24 +55,24 @@ def killed_among_thousands_of_ties(trial: Trial) -> None:
     trial.need(trial.backend.resumes, "slices to resume from")
     table = trial.table(ITEMS | {"changed": "date"})
     _one_slice_at_a_time(trial)
-    table.put(*((number, 1, date(2025, 3, 4)) for number in range(5000)))
+    table.put(*((number, 1, date(2025, 3, 4)) for number in range(4000)))
     kill_at(table.config, _THIRD_SLICE)
     with small_slices():
         table.sync()
-        table.put((5000, 1, date(2025, 3, 4)))
+        table.put((4000, 1, date(2025, 3, 4)))
         table.sync()
 
 
 @cases(modes=BOTH_MODES)
 def killed_load_keeps_its_slices_and_its_bound(trial: Trial) -> None:
     trial.need(trial.backend.resumes, "slices to resume from")
-    table = _filled(trial, 20_000, incremental={"fields": ["changed"], "overlap": "0s"})
+    table = _filled(trial, 4000, incremental={"fields": ["changed"], "overlap": "0s"})
     _one_slice_at_a_time(trial)
     kill_at(table.config, _THIRD_SLICE)
     table.synced, table.versions = dict(table.written), list(table.written.values())
     # The later change lies in a slice still to be read, and must not lift the watermark over the earlier one.
     table.put((2, 2, trial.backend.now()))
-    table.put((20_000, 1, trial.backend.now()))
+    table.put((4000, 1, trial.backend.now()))
     with small_slices():
         table.run()
     assert [row["qty"] for row in table.rows() if row["id"] == 2] == [1]

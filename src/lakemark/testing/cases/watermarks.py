@@ -1,6 +1,7 @@
 """Changes that a plain `WHERE changed > last` loses or doubles."""
 
 import os
+import random
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -144,6 +145,26 @@ def expression_as_watermark(trial: Trial) -> None:
     trial.need(trial.backend.speaks_sql, "SQL expressions")
     sync = {"incremental": {"type": "expression", "sql": "coalesce(changed, created)"}}
     _play(trial, Story(_TWO_DATES, _CREATED_OR_CHANGED, sync))
+
+
+@cases({"times": ("timestamp", None), "dates in pages": ("date", 3)}, BOTH_MODES)
+def random_history(trial: Trial, kind: str, page: int | None, seed: int = 0) -> None:
+    """Ties, late stamps, NULLs, future values, returning values and deletes, mixed."""
+    chance, minutes = random.Random(seed), 50_000
+    deletes = trial.mode == "merge" and trial.backend.shows_deletes
+    table = trial.table(
+        ITEMS | {"changed": kind}, max_rows_per_run=page, deletes="always" if deletes else None
+    )
+    table.put((-1, 0, Ago(minutes)))
+    for _ in range(6):
+        minutes -= chance.choice((0, 5, 3000))
+        stamps = (Ago(minutes), Ago(minutes + 10), Ago(days=-400), None)
+        table.put(*((n, chance.randrange(2), chance.choice(stamps)) for n in chance.sample(range(7), 3)))
+        if deletes:
+            table.remove(chance.randrange(7))
+        while table.run().more:
+            pass
+        table.check()
 
 
 @cases(modes=["append"])
