@@ -7,6 +7,7 @@ The change log and the inbound table are then made to match it, which any later 
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -26,6 +27,8 @@ _FORMAT_FILE = f"{LEDGER_FOLDER}/format.json"
 #: An entry's number is a sequence with this many random bits below it, so racing writers use different names.
 RANDOM_BITS = 24
 _RECENT_EVENTS = 100
+#: In an object store, a link is a copy that takes a round trip.
+_COPIES_AT_ONCE = 16
 
 #: A `mendable` table holds the right rows, but others have compacted it or removed its log or inbound table.
 Condition = Literal["intact", "mendable", "changed", "deleted", "foreign"]
@@ -188,12 +191,13 @@ class Ledger:
         settled |= {file.path for file in (*head.entry.log, *head.entry.inbound) if same_log}
 
         def placed(files: Sequence[DataFile], folder: str) -> tuple[DataFile, ...]:
-            return tuple(
-                file
-                if file.path in settled and file.path.startswith(f"{folder}/")
-                else self.linked(file, folder)
-                for file in files
-            )
+            new = [
+                file for file in files if not (file.path in settled and file.path.startswith(f"{folder}/"))
+            ]
+            with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
+                each = map if self.storage.is_local else pool.map
+                linked = dict(zip(new, each(lambda file: self.linked(file, folder), new), strict=True))
+            return tuple(linked.get(file, file) for file in files)
 
         waiting = tuple(
             replace(load, files=placed(load.files, self.inbound_folder)) for load in entry.waiting
