@@ -35,7 +35,10 @@ _SETTINGS = {
         "azure_storage_endpoint": ["AZURE_STORAGE_ENDPOINT"],
         "allow_http": ["AZURE_ALLOW_HTTP"],
     },
-    "google": {"google_service_account_key": ["GOOGLE_SERVICE_ACCOUNT_KEY"]},
+    "google": {
+        "google_service_account_key": ["GOOGLE_SERVICE_ACCOUNT_KEY"],
+        "allow_http": ["GOOGLE_ALLOW_HTTP"],
+    },
 }
 _CONNECTION_STRING = {
     "AccountName": "azure_storage_account_name",

@@ -1,13 +1,11 @@
 """Storage on S3, Azure or Google Cloud. There are no locks: of two writers, the first to commit wins."""
 
 import errno
-import io
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -17,6 +15,7 @@ from obstore import exceptions
 
 from lakemark.errors import LakeError
 from lakemark.lake.cloud_access import Access, access_to
+from lakemark.lake.object_files import RangedFile, scanner_filesystem
 from lakemark.lake.storage import Storage, Stored
 from lakemark.redaction import redact
 
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
 _WHOLE_BYTES = 32 * 2**20
 #: A query seldom wants every column.
 _WHOLE_BYTES_IN_QUERIES = 2**20
-_READ_AHEAD_BYTES = 2**20
 #: Larger files go up in parts. Those of a killed upload stay in the bucket unseen, so data files stay below it.
 _PART_BYTES = 64 * 2**20
 _REQUEST_TIMEOUT = timedelta(minutes=5)
@@ -65,18 +63,10 @@ class ObjectStorage(Storage):
             reply = self._store.get(path)
             if (size := reply.meta["size"]) <= whole_bytes:
                 return pa.BufferReader(_buffer(reply.bytes()))
-        return pa.PythonFile(io.BufferedReader(_RangedFile(self, path, size), _READ_AHEAD_BYTES), "r")
+        return pa.PythonFile(RangedFile(partial(self.read, path), size), "r")
 
     def filesystem(self) -> "pa.fs.FileSystem":
-        from pyarrow.fs import FileSystemHandler, PyFileSystem
-
-        # Given the paths and a schema, the scanner only opens files.
-        handler = dict.fromkeys(FileSystemHandler.__abstractmethods__) | {
-            "get_type_name": lambda _: "lakemark",
-            "normalize_path": lambda _, path: path,
-            "open_input_file": lambda _, path: self.open(path, _WHOLE_BYTES_IN_QUERIES),
-        }
-        return PyFileSystem(type("Handler", (FileSystemHandler,), handler)())
+        return scanner_filesystem(partial(self.open, whole_bytes=_WHOLE_BYTES_IN_QUERIES))
 
     def write(self, path: str, data: bytes | pa.Buffer, *, durable: bool = True) -> None:
         with self._faults(path):
@@ -139,32 +129,6 @@ class ObjectStorage(Storage):
             raise _explained(error, f"{self._root}/{path}") from None
 
 
-class _RangedFile(io.RawIOBase):
-    def __init__(self, storage: Storage, path: str, size: int) -> None:
-        self._storage, self._path, self._size, self._position = storage, path, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def readinto(self, target: Any) -> int:
-        data = self._storage.read(
-            self._path, self._position, max(0, min(len(target), self._size - self._position))
-        )
-        target[: len(data)] = memoryview(data).cast("B")
-        self._position += len(data)
-        return len(data)
-
-    def readall(self) -> bytes:
-        return self.read(max(0, self._size - self._position))
-
-
 def _buffer(data: Any) -> pa.Buffer:
     """A copy in Arrow's memory, which is aligned, and which Arrow's threads can free without Python."""
     buffer = pa.allocate_buffer(len(data))
@@ -186,10 +150,10 @@ def _explained(error: Exception, uri: str) -> OSError:
         found[1].strip() for tag in ("Code", "Message") if (found := re.search(f"<{tag}>([^<\n]+)", text))
     ]
     cause = ": ".join(reply).rstrip(".") or text.partition("\n")[0][:300]
-    if re.search("NoSuchBucket|ContainerNotFound", text):
-        return OSError(errno.EIO, "its bucket or container does not exist")
     if re.search("/latest/api/token|/metadata/identity|/computeMetadata", text):
         return PermissionError(errno.EACCES, "no credentials are set, and this machine has no cloud identity")
+    if re.search("NoSuchBucket|ContainerNotFound", text):
+        return OSError(errno.EIO, "its bucket or container does not exist")
     if isinstance(error, FileNotFoundError | exceptions.NotFoundError):
         return FileNotFoundError(uri)
     if re.search(r"\b40[13] (Unauthorized|Forbidden)", text):
@@ -197,7 +161,7 @@ def _explained(error: Exception, uri: str) -> OSError:
     if "without LOCATION" in text:
         cause = "the bucket is in another region; name it in AWS_REGION"
     elif "BadScheme" in whole:
-        cause = "its endpoint is not encrypted; allow that with AWS_ALLOW_HTTP=true or AZURE_ALLOW_HTTP=true"
+        cause = "its endpoint is not encrypted; allow that with AWS_ALLOW_HTTP=true, or its like for AZURE or GOOGLE"
     elif not reply and (host := re.search(r"https?://[^/\s]+", text)) and "HTTP error" in text:
         reason = re.findall(r'(?:message|error): "([^"]+)"|(TimedOut|InvalidCertificate)', whole)
         cause = f"{host[0]} cannot be reached" + (f" ({''.join(reason[-1])})" if reason else "")
