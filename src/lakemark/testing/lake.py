@@ -35,7 +35,7 @@ def read_delta(folder: Path) -> list[dict[str, Any]]:
         return []
     if find_spec("polars"):
         return list(import_module("polars").read_delta(str(folder)).to_arrow().to_pylist())
-    return list(DeltaTable(folder).to_pyarrow_table().to_pylist())
+    return list(DeltaTable(folder).to_pyarrow_table(engine="datafusion").to_pylist())
 
 
 def exact(value: Any, kind: str = "") -> object:
