@@ -58,7 +58,6 @@ def sort_by_key(rows: pa.Table, key: Sequence[str]) -> pa.Table:
     """A stable sort, so that the records of one key keep their order."""
     if is_rising(rows, key):
         return rows
-    rows = rows.combine_chunks()
     return rows.take(sort_order(rows, key))
 
 

@@ -2,8 +2,9 @@
 
 import os
 import shutil
+import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -41,14 +42,19 @@ class LocalStorage(Storage):
         try:
             with draft.open("wb") as file:
                 file.write(data)
+                file.flush()
                 if durable:
-                    file.flush()
                     os.fsync(file.fileno())
+                elif path.endswith(".parquet") and hasattr(os, "posix_fadvise"):
+                    # This starts the disk's work without waiting for it, so that `link` finds it done.
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
 
     def link(self, path: str, new_path: str) -> None:
+        with (self.root / path).open("r+b") as file:
+            os.fsync(file.fileno())
         self._in_new_folder(new_path).hardlink_to(self.root / path)
 
     def stat(self, path: str) -> Stored | None:
@@ -79,17 +85,18 @@ class LocalStorage(Storage):
 
     @contextmanager
     def hold(self, path: str) -> Iterator[None]:
-        from filelock import FileLock, Timeout
-
-        lock = FileLock(self._in_new_folder(path), blocking=False)
+        # SQLite's lock works on every platform and between threads, and ends with its process.
         try:
-            lock.acquire()
-        except Timeout:
-            raise BlockingIOError(path) from None
-        try:
+            lock = sqlite3.connect(self._in_new_folder(path), timeout=0)
+        except sqlite3.Error as error:
+            raise OSError(str(error)) from None
+        with closing(lock):
+            try:
+                lock.executescript("PRAGMA journal_mode = OFF; BEGIN IMMEDIATE")
+            except sqlite3.Error as error:
+                is_held = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+                raise (BlockingIOError if is_held else OSError)(str(error)) from None
             yield
-        finally:
-            lock.release()
 
     def _in_new_folder(self, path: str) -> Path:
         target = self.root / path

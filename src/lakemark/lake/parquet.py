@@ -29,14 +29,16 @@ def write_file(storage: Storage, folder: str, rows: pa.Table, key: Sequence[str]
         rows,
         sink,
         compression="zstd",
-        compression_level=1,
+        # As small as Snappy, and a third quicker to read back. Level 1 would be a third smaller and slower.
+        compression_level=-5,
         use_dictionary=_repetitive(rows, texts),
+        write_batch_size=8192,
         write_statistics=[name for name in rows.schema.names if name not in texts or name in key[:1]],
         store_decimal_as_integer=True,
         store_schema=False,
     )
     data, path = sink.getvalue(), new_path(folder)
-    storage.write(path, data)
+    storage.write(path, data, durable=False)
     return DataFile(path, len(rows), data.size, rows.nbytes, **_contents(rows, key))
 
 

@@ -47,7 +47,7 @@ class Storage(ABC):
 
     @abstractmethod
     def link(self, path: str, new_path: str) -> None:
-        """Give the same bytes a second name, without passing them through this process."""
+        """Give the same bytes a second, durable name, without passing them through this process."""
 
     @abstractmethod
     def stat(self, path: str) -> Stored | None: ...

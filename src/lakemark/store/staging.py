@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from math import ceil
+from threading import BoundedSemaphore
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,9 +14,12 @@ from lakemark.columns.types import parse_type, type_name, with_column
 from lakemark.lake.entry import DataFile
 from lakemark.lake.parquet import new_path, write_file
 from lakemark.lake.storage import Storage
+from lakemark.store.tasks import cores
 
 _BLOCK_ROWS = 1024
 _BLOCK_WEIGHT = 256_000
+#: More readers than cores may wait for a source. Sorting and encoding at once would only cost them memory.
+_WRITERS = BoundedSemaphore(cores())
 
 
 @dataclass(frozen=True)
@@ -123,9 +127,13 @@ class Stage:
             held.append(table)
             rows, weight = rows + len(table), weight + table.nbytes
             if self.sizing.fill(rows, weight) >= self.sizing.slack:
-                items += self._write(held, full=True)
+                items += self._in_turn(held, full=True)
                 rows = weight = 0
-        return (*items, *(self._write(held, full=False) if rows else ()))
+        return (*items, *(self._in_turn(held, full=False) if rows else ()))
+
+    def _in_turn(self, held: list[pa.Table], *, full: bool) -> list[Piece | DataFile]:
+        with _WRITERS:
+            return self._write(held, full=full)
 
     def _write(self, held: list[pa.Table], *, full: bool) -> list[Piece | DataFile]:
         rows = pa.concat_tables(held)
@@ -146,7 +154,6 @@ class Stage:
         return [write_file(self.storage, self.folder, part, self.key) for part in sizing.divided(rows)]
 
     def _piece(self, rows: pa.Table) -> Piece:
-        rows = rows.combine_chunks()
         each = max(1, min(_BLOCK_ROWS, _BLOCK_WEIGHT * len(rows) // max(rows.nbytes, 1)))
         blocks = rows.to_batches(each)
         data = pa.allocate_buffer(sum(map(pa.ipc.get_record_batch_size, blocks)))
