@@ -1,5 +1,6 @@
 """The conformance suite on SQLite, PostgreSQL, MariaDB and the generic SQLAlchemy path."""
 
+import os
 from contextlib import ExitStack, closing
 
 import pytest
@@ -37,8 +38,10 @@ class TestPostgres(Conformance):
 
 class TestGenericPath(Conformance):
     @pytest.fixture
-    def backend(self, postgres_databases):
+    def backend(self, postgres_databases, monkeypatch):
         pytest.importorskip("pg8000")
+        # pg8000 parses the system's certificates for each connection, and this server speaks no TLS.
+        monkeypatch.setenv("SSL_CERT_FILE", os.devnull)
         yield from opened(GenericPostgres, *postgres_databases)
 
 
