@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 #: A key as JSON values that compare in the same order as the key itself.
 Key = tuple[Any, ...]
 Mask = NDArray[np.bool_]
+_WORTH_HEADS = 1000
 
 
 def key_at(rows: pa.Table, key: Sequence[str], index: int) -> Key:
@@ -58,7 +60,36 @@ def sort_by_key(rows: pa.Table, key: Sequence[str]) -> pa.Table:
     """A stable sort, so that the records of one key keep their order."""
     if is_rising(rows, key):
         return rows
-    return rows.take(sort_order(rows, key))
+    heads = _heads(rows[key[0]])
+    if heads is None:
+        return rows.take(sort_order(rows, key))
+    # NumPy sorts numbers several times as fast as Arrow sorts anything. Arrow then settles just the ties.
+    order = np.argsort(heads)
+    same = np.diff(heads[order]) == 0
+    tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+    if len(tied):
+        as_they_came = np.sort(order[tied])
+        order[tied] = as_they_came[sort_order(rows.select(list(key)).take(as_they_came), key).to_numpy()]
+    return rows.take(order)
+
+
+def _heads(values: pa.ChunkedArray) -> NDArray[np.integer] | None:
+    """Numbers that rise with the values and seldom tie, where there are such."""
+    if (
+        len(values) < _WORTH_HEADS
+        or values.null_count
+        or len(values[:_WORTH_HEADS].unique()) < _WORTH_HEADS / 2
+    ):
+        return None
+    if pa.types.is_integer(values.type):
+        return np.asarray(values)
+    if not pa.types.is_string(values.type):
+        return None
+    text = values.cast(pa.binary())
+    shared = len(commonprefix(list(pc.min_max(text).as_py().values())))  # noqa: RUF071
+    padded = pc.binary_join_element_wise(pc.binary_slice(text, shared, shared + 8), bytes(8), b"")
+    eight = pc.binary_slice(padded, 0, 8).combine_chunks()
+    return np.frombuffer(eight.buffers()[2], ">u8", len(values)).astype(np.uint64)
 
 
 def sort_order(rows: pa.Table, columns: Sequence[str]) -> pa.Array:

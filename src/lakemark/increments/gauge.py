@@ -36,9 +36,13 @@ class Readings:
 class Measured:
     #: Rows of this run's window. A source may send more than that.
     wanted: Mask
-    #: Rows that the next run may read again.
-    may_return: Mask
-    recency: pa.Array
+    #: For each field.
+    points: list[pa.Array]
+
+    @property
+    def recency(self) -> pa.Array:
+        alike = [values for values in self.points if values.type == self.points[0].type]
+        return pc.max_element_wise(*alike) if len(alike) > 1 else alike[0]
 
 
 @dataclass(frozen=True)
@@ -51,17 +55,25 @@ class Gauge:
 
     def measure(self, rows: pa.RecordBatch, readings: Readings) -> Measured:
         points = [track.scale.points(rows) for track in self.tracks]
-        blank = as_mask(reduce(pc.and_, map(pc.is_null, points)))
-        readings.blank += int(blank.sum())
-        wanted, may_return = blank.copy(), blank.copy()
+        readings.blank += int(_blank(points).sum())
         for track, values in zip(self.tracks, points, strict=True):
             readings.add(_read(track, track.scale.reached(rows, values), rows))
-            high, _ = readings.highs.get(track.scale.name, (track.mark.high, None))
-            wanted |= _at_least(values, track.mark.floor)
-            # The mark can only rise from here, so this errs towards remembering too much.
-            may_return |= _at_least(values, track.after(high).floor)
-        alike = [values for values in points if values.type == points[0].type]
-        return Measured(wanted, may_return, pc.max_element_wise(*alike) if len(alike) > 1 else alike[0])
+        return Measured(_selected(points, [track.mark.floor for track in self.tracks]), points)
+
+    def may_return(self, points: list[pa.Array], readings: Readings) -> Mask:
+        """Rows that the next run may read again. The marks can only rise, so this errs towards too many."""
+        highs = (readings.highs.get(track.scale.name, (track.mark.high, None))[0] for track in self.tracks)
+        return _selected(
+            points, [track.after(high).floor for track, high in zip(self.tracks, highs, strict=True)]
+        )
+
+
+def _blank(points: list[pa.Array]) -> Mask:
+    return as_mask(reduce(pc.and_, map(pc.is_null, points)))
+
+
+def _selected(points: list[pa.Array], floors: list[int | None]) -> Mask:
+    return reduce(np.logical_or, map(_at_least, points, floors), _blank(points))
 
 
 def _read(track: Track, points: pa.Array, rows: pa.RecordBatch) -> Readings:

@@ -7,28 +7,24 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakemark.columns import own
-from lakemark.columns.hashes import hash_rows
 from lakemark.columns.keys import Mask, describe_key, shorten
 from lakemark.columns.types import type_name
 from lakemark.errors import DataError
 from lakemark.increments.gauge import Gauge, Readings
 from lakemark.lake.entry import DataFile
 from lakemark.lake.parquet import write_file
+from lakemark.runs.hashing import Candidates, Hasher, Hashing
 from lakemark.selection.relations import Column
 from lakemark.shaping.shape import Shape
 from lakemark.sources.protocol import LINE, Notice, Outgrown, Reached, Reader
 from lakemark.store.error_stack import MOST_DIVERTED, Diverter, as_text
 from lakemark.store.records import check_keys
-from lakemark.store.seen import HASH, STORED_HASH
 from lakemark.store.staging import Stage, Staged
 from lakemark.store.tasks import Tick
-
-_HASHES_PER_FILE = 500_000
 
 
 @dataclass(frozen=True)
@@ -38,15 +34,6 @@ class Feed:
     origin: str
     is_file: bool = False
     first_line: int = 1
-
-
-@dataclass(frozen=True)
-class Hashing:
-    #: Every row, or those that the next run may read again.
-    rows: Literal["all", "window"]
-    secret: bytes = field(default=b"", repr=False)
-    #: The columns to hash as well for a comparison with stored rows.
-    stored_columns: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -104,12 +91,13 @@ class _Reading:
         self.task, self.rules, self.stage, self.tick = task, task.rules, task.stage, tick
         self.result = SliceResult()
         self.diverter = Diverter(task.rules.stack_key, task.rules.blocked)
-        self.hashes: list[pa.Table] = []
+        hashing = task.rules.hashing
+        self.hasher = Hasher(hashing, task.stage, task.rules.gauge, self.result.readings) if hashing else None
 
     def run(self) -> SliceResult:
         with closing(self._records()) as records:
             self.result.staged = Staged(self.stage.write_all(records))
-        self._save_hashes()
+        self.result.hashes = self.hasher.files() if self.hasher else []
         if diverted := self.diverter.diverted:
             self.result.diverted.append(
                 write_file(self.stage.storage, self.stage.folder, pa.concat_tables(diverted))
@@ -136,24 +124,19 @@ class _Reading:
         rules, shape, result = self.rules, self.rules.shape, self.result
         result.rows += len(batch)
         lines = batch.columns[-1] if rules.columns[-1] == LINE else pa.arange(line, line + len(batch))
-        may_return, recency = np.ones(len(batch), dtype=bool), None
-        if rules.gauge:
-            measured = rules.gauge.measure(batch, result.readings)
-            may_return, recency, wanted = measured.may_return, measured.recency, measured.wanted
-            if rules.drops_older and not wanted.all():
-                batch, lines, may_return, recency = (
-                    batch.filter(wanted),
-                    lines.filter(wanted),
-                    may_return[wanted],
-                    recency.filter(wanted),
-                )
+        measured = rules.gauge.measure(batch, result.readings) if rules.gauge else None
+        if measured and rules.drops_older and not (wanted := measured.wanted).all():
+            batch, lines = batch.filter(wanted), lines.filter(wanted)
+            measured = replace(measured, points=[points.filter(wanted) for points in measured.points])
+        recency = measured.recency if measured and rules.keeps_recency else None
         records = own.record_numbers(self.task.number, result.records, len(batch))
         result.records += len(batch)
         rows, bad = shape.parse(batch)
         texts = {
             c.name: values for c, values in zip(shape.carried, batch.columns, strict=False) if c.name in bad
         }
-        self._hash(rows, records, may_return)
+        if self.hasher:
+            self.hasher.add(Candidates(rows, records, measured.points if measured else []))
         rows = shape.protect(rows)
         if bad:
             self._meet_bad_values(rows, texts, bad, feed, lines)
@@ -161,7 +144,7 @@ class _Reading:
             kept = ~self._divert(rows, texts, bad, feed, lines, records)
             rows, records, recency = rows.filter(kept), records.filter(kept), recency and recency.filter(kept)
         rows = shape.finish(rows, records, feed.origin if feed.is_file else None)
-        if rules.keeps_recency and recency is not None:
+        if recency is not None:
             rows = rows.append_column(own.RECENCY, recency)
         return for_stage(rows, shape, self.stage, feed.origin)
 
@@ -213,26 +196,6 @@ class _Reading:
                 "Check `types` and `format`: a whole column seems to be misread.",
             )
         return diverted
-
-    def _hash(self, rows: pa.Table, records: pa.Array, may_return: Mask) -> None:
-        if (hashing := self.rules.hashing) is None:
-            return
-        if hashing.rows == "window":
-            chosen = np.flatnonzero(may_return)
-            rows, records = rows.take(chosen), records.take(chosen)
-        hashes = {HASH: hash_rows(rows, rows.schema.names, hashing.secret), own.RECORD: records}
-        if hashing.stored_columns:
-            hashes[STORED_HASH] = hash_rows(rows, hashing.stored_columns, hashing.secret)
-        self.hashes.append(pa.table(hashes))
-        if sum(map(len, self.hashes)) >= _HASHES_PER_FILE:
-            self._save_hashes()
-
-    def _save_hashes(self) -> None:
-        if any(map(len, self.hashes)):
-            self.result.hashes.append(
-                write_file(self.stage.storage, self.stage.folder, pa.concat_tables(self.hashes))
-            )
-        self.hashes.clear()
 
 
 def for_stage(rows: pa.Table, shape: Shape, stage: Stage, origin: str) -> pa.Table:

@@ -12,8 +12,9 @@ import pyarrow as pa
 from lakemark.errors import ConfigError, Refused
 from lakemark.increments.gauge import Readings
 from lakemark.lake.entry import DataFile
+from lakemark.runs.hashing import Hashing
 from lakemark.runs.planning import Plan
-from lakemark.runs.reading import Feed, Hashing, ReadSlice, Rules, SliceResult
+from lakemark.runs.reading import Feed, ReadSlice, Rules, SliceResult
 from lakemark.runs.resuming import ResumableSlice
 from lakemark.selection.relations import Column
 from lakemark.selection.tree import IsNull, Not, Predicate, Read, all_of, any_of, beyond
@@ -24,6 +25,7 @@ from lakemark.store.error_stack import read_stack, stacked_keys
 from lakemark.store.folding import condensed
 from lakemark.store.inbound import request_of_activation
 from lakemark.store.staging import Sizing, Stage, Staged
+from lakemark.store.tasks import cores
 
 _SHORT_LISTS_PER_TASK = 200_000
 
@@ -330,4 +332,10 @@ def _expected_rows(plan: Plan) -> int | None:
 
 
 def _readers(plan: Plan) -> int:
-    return plan.survey.source.config.connections
+    """Unless the user asks for more: readers beyond the cores add memory, and seldom speed."""
+    config = plan.survey.source.config
+    return (
+        config.connections
+        if "connections" in config.model_fields_set
+        else min(config.connections, max(2, cores()))
+    )

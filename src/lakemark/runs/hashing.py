@@ -1,0 +1,90 @@
+"""Hashes the rows of one read task that a run may see a second time."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from lakemark.columns.hashes import hash_rows
+from lakemark.columns.own import RECORD
+from lakemark.increments.gauge import Gauge, Readings
+from lakemark.lake.entry import DataFile
+from lakemark.lake.parquet import write_file
+from lakemark.store.seen import HASH, STORED_HASH
+from lakemark.store.staging import Stage
+
+_HELD_WEIGHT = 4_000_000
+_HASHES_PER_FILE = 500_000
+
+
+@dataclass(frozen=True)
+class Hashing:
+    #: Every row, or those that the next run may read again.
+    rows: Literal["all", "window"]
+    secret: bytes = field(default=b"", repr=False)
+    #: The columns to hash as well for a comparison with stored rows.
+    stored_columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Candidates:
+    rows: pa.Table
+    records: pa.Array
+    points: list[pa.Array]
+
+
+@dataclass
+class Hasher:
+    """Holds rows back for a while: as the mark rises, most turn out to need no hash."""
+
+    hashing: Hashing
+    stage: Stage
+    gauge: Gauge | None
+    readings: Readings
+    _held: list[Candidates] = field(default_factory=list)
+    _weight: int = 0
+    _hashes: list[pa.Table] = field(default_factory=list)
+    _files: list[DataFile] = field(default_factory=list)
+
+    def add(self, candidates: Candidates) -> None:
+        if kept := self._narrowed(candidates):
+            self._held.append(kept)
+            self._weight += kept.rows.nbytes
+        if self._weight >= _HELD_WEIGHT:
+            self._hash_held()
+        if sum(map(len, self._hashes)) >= _HASHES_PER_FILE:
+            self.files()
+
+    def files(self) -> list[DataFile]:
+        self._hash_held()
+        if self._hashes:
+            self._files.append(
+                write_file(self.stage.storage, self.stage.folder, pa.concat_tables(self._hashes))
+            )
+            self._hashes.clear()
+        return self._files
+
+    def _narrowed(self, held: Candidates) -> Candidates | None:
+        if self.hashing.rows == "all" or self.gauge is None:
+            return held if len(held.rows) else None
+        chosen = np.flatnonzero(self.gauge.may_return(held.points, self.readings))
+        if not len(chosen):
+            return None
+        return Candidates(
+            held.rows.take(chosen), held.records.take(chosen), [each.take(chosen) for each in held.points]
+        )
+
+    def _hash_held(self) -> None:
+        held = [kept for candidates in self._held if (kept := self._narrowed(candidates))]
+        self._held, self._weight = [], 0
+        if not held:
+            return
+        rows, secret = pa.concat_tables(each.rows for each in held), self.hashing.secret
+        hashes = {
+            HASH: hash_rows(rows, rows.schema.names, secret),
+            RECORD: pa.chunked_array([each.records for each in held]),
+        }
+        if self.hashing.stored_columns:
+            hashes[STORED_HASH] = hash_rows(rows, self.hashing.stored_columns, secret)
+        self._hashes.append(pa.table(hashes))
