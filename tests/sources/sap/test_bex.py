@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from lakemark.errors import ConfigError, SourceError
+from lakemark.errors import ConfigError, DataError, SourceError
 from tests.sources.sap.harness import read
 from tests.sources.sap.simulator.olap import Query
 
@@ -86,6 +86,15 @@ def test_pages_add_up_to_the_unpaged_result(sap, query, either_transport, limit)
     paged = read(either_transport, NAME, kind="bex", bex={"paging": True, "member_limit": limit})
     assert in_order(paged) == in_order(whole)
     assert not any("[0MATERIAL].[M" in statement for statement in sap.olap.statements)
+
+
+@pytest.mark.parametrize("trait", [{"top": 5}, {"share": "REVENUE"}], ids=str)
+def test_pages_that_do_not_add_up_stop_the_run(sap, query, trait):
+    paging = {"paging": True, "member_limit": 4}
+    assert not read(sap, NAME, kind="bex", bex=paging).notices
+    vars(query).update(trait)
+    with pytest.raises(DataError, match=r"do not add up.*paging: false"):
+        read(sap, NAME, kind="bex", bex=paging)
 
 
 def test_paging_says_so_when_no_characteristic_is_coarse_enough(sap, query):

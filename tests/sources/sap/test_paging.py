@@ -58,6 +58,24 @@ def test_column_groups_are_joined_by_key_while_rows_come_and_go(any_sap):
     assert [tuple(row.values()) for row in rows] == [("l2", "r2"), ("l6", "r6"), ("l8", "r8")]
 
 
+@pytest.mark.parametrize("before", ["MIDDLE", "RIGHT"])
+def test_a_row_that_changes_between_its_column_groups_is_not_a_mix(any_sap, lake, before):
+    any_sap.create("ZWIDE", WIDE.replace("RIGHT", "MIDDLE CHAR 450, RIGHT"))
+    any_sap.insert("ZWIDE", *({"ID": f"000{n}", "LEFT": "0", "MIDDLE": "0", "RIGHT": "0"} for n in (1, 2, 3)))
+    versions = iter("12")
+
+    def change(function, parameters):
+        if {"FIELDNAME": before} in parameters.get("FIELDS", ()) and (version := next(versions, None)):
+            any_sap.update("ZWIDE", "ID = '0002'", LEFT=version, MIDDLE=version, RIGHT=version)
+
+    any_sap.before_call = change
+    rows = read(any_sap, "ZWIDE", "ID LEFT MIDDLE RIGHT")
+    assert ["".join(row.values()) for row in rows] == ["0001000", "0002222", "0003000"]
+
+    versions = map(str, range(3, 1000))
+    assert "row 0002 of ZWIDE changed between its column groups" in lake.define(any_sap, "ZWIDE").failure()
+
+
 def test_wide_rows_are_paged(any_sap):
     any_sap.create("ZWIDE", WIDE)
     expected = [{"MANDT": "100", "ID": f"{n:04}", "LEFT": f"l{n}", "RIGHT": f"r{n}"} for n in range(23)]

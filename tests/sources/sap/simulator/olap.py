@@ -11,7 +11,7 @@ from tests.sources.sap.simulator.database import Raise
 _NAME = r"\[(?:[^\]]|\]\])*\]"
 _MEMBER = rf"{_NAME}\.{_NAME}"
 _SET = re.compile(
-    rf"EXCEPT\( ({_MEMBER})\.MEMBERS, \{{ (.*?) \}} \)|({_MEMBER})\.MEMBERS|\{{ ({_MEMBER}) \}}"
+    rf"EXCEPT\( ({_MEMBER})\.MEMBERS, \{{ (.*?) \}} \)|({_MEMBER})\.MEMBERS|\{{ ({_MEMBER}(?:, {_MEMBER})*) \}}"
 )
 _ASSIGNMENT = re.compile(rf"({_NAME}) (INCLUDING|EXCLUDING) (?:([<>]=?) )?({_MEMBER})(?::({_MEMBER}))? ?")
 _STATEMENT = re.compile(
@@ -33,6 +33,9 @@ class Query:
     mandatory: tuple = ()
     #: Values that are posted, but missing from the master data.
     unlisted: tuple = ()
+    #: A condition that keeps this many rows, and a measure shown as a share of the statement's total.
+    top: int | None = None
+    share: str | None = None
 
 
 def _parts(unique_name):
@@ -156,19 +159,21 @@ class Olap:
         facts, drilldown = self._restricted(query, parsed[4] or ""), []
         if re.sub(r"CROSSJOIN\(|[ ,)]", "", _SET.sub("", parsed[2] or "")):
             raise MdxError("Invalid set")
-        for excepted, exceptions, level, single in _SET.findall(parsed[2] or ""):
-            name, last = _parts(excepted or level or single)
-            if not single and last != "LEVEL01":
+        for excepted, exceptions, level, listed in _SET.findall(parsed[2] or ""):
+            name, last, *_ = _parts(excepted or level or listed)
+            if not listed and last != "LEVEL01":
                 raise MdxError("This level holds the total")
             drilldown.append(name)
             facts = [
                 fact
                 for fact in facts
-                if _unique(name, fact[name]) not in exceptions and (not single or fact[name] == last)
+                if _unique(name, fact[name]) not in exceptions and (not listed or _unique(name, fact[name]) in listed)
             ]
         groups = {}
         for fact in facts:
             groups.setdefault(tuple(fact[name] for name in drilldown), []).append(fact)
+        groups = dict(list(groups.items())[: query.top])
+        total = sum(Decimal(fact.get(query.share, 0)) for fact in facts)
         measures = [_parts(each)[1] for each in re.findall(_MEMBER, parsed[1])]
         if len(groups) * len(measures) > self.most_cells:
             raise MdxError("The result has too many cells")
@@ -177,7 +182,7 @@ class Olap:
             for key in groups
         ]
         amounts = [
-            [Decimal(fact[name]) for fact in group if name in fact]
+            [round(Decimal(fact[name]) / (total if name == query.share else 1), 6) for fact in group if name in fact]
             for group in groups.values()
             for name in measures
         ]

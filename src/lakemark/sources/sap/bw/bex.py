@@ -1,6 +1,6 @@
 """The kind `bex`: a query's result, one row for each combination of its characteristics."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from functools import cached_property, reduce
@@ -8,7 +8,7 @@ from itertools import product
 
 import pyarrow as pa
 
-from lakemark.errors import ConfigError
+from lakemark.errors import ConfigError, DataError, PassingFault, SourceError
 from lakemark.names import find_name, suggestion
 from lakemark.selection.arrow import rows_where
 from lakemark.selection.relations import Column, Description, Relation
@@ -67,10 +67,38 @@ class BexSession(SapSession):
                 f"{self._query} was read in one piece: each of its characteristics has more members than "
                 f"`member_limit` ({self.sync.bex.member_limit})."
             )
-        for sets in product(*(choices.get(each, [each.members]) for each in self._drilldown)):
+
+        def page(sets: Sequence[str]) -> pa.Table:
             self.resources.before_page()
-            grid = execute(self.system, self._statement(measures, sets, variables))
-            yield rows_where(self._table(grid, measures), rest)
+            return self._table(execute(self.system, self._statement(measures, sets, variables)), measures)
+
+        largest: list[tuple[Sequence[str], pa.Table]] = []
+        for sets in product(*(choices.get(each, [each.members]) for each in self._drilldown)):
+            rows = page(sets)
+            if len(rows) and not any(each.startswith("EXCEPT") for each in sets):
+                largest = sorted([*largest, (sets, rows)], key=lambda pair: len(pair[1]))[-2:]
+            yield rows_where(rows, rest)
+        if len(largest) == 2:
+            yield from self._check_pages(dict(largest), page)
+
+    def _check_pages(
+        self, pages: dict[Sequence[str], pa.Table], page: Callable[[Sequence[str]], pa.Table]
+    ) -> Iterator[Notice]:
+        """BW works out ranks and shares within a statement, which shows when two pages are asked for as one."""
+        both = [a if a == b else f"{a[:-2]},{b[1:]}" for a, b in zip(*pages, strict=True)]
+        try:
+            together = _row_set(page(both))
+        except PassingFault:
+            raise
+        except SourceError as error:
+            yield Notice(f"Whether the pages of {self._query} add up could not be checked. {error.problem}")
+            return
+        if not all(_row_set(rows) <= together for rows in pages.values()):
+            raise DataError(
+                f"The pages of {self._query} do not add up: it has a rank, a top-n condition or a share of a "
+                "total, or its data changed during the run.",
+                "Set `bex: {paging: false}`, or run again.",
+            )
 
     @cached_property
     def _query(self) -> str:
@@ -203,6 +231,10 @@ class BexSession(SapSession):
         return pa.table(
             {name: pa.array(values, pa.string()) for name, values in (*columns.items(), *numbers.items())}
         )
+
+
+def _row_set(rows: pa.Table) -> set[tuple[str | None, ...]]:
+    return set(zip(*rows.to_pydict().values(), strict=True))
 
 
 def _plain(text: str) -> str | None:

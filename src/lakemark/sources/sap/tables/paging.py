@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakemark.errors import SourceError
+from lakemark.errors import PassingFault, SourceError
 from lakemark.sources.sap.dictionary import Field, Form
 from lakemark.sources.sap.tables.open_sql import Condition, both, fits_a_line, past, quoted
 from lakemark.sources.sap.tables.read_table import ROW_WIDTH, ReadTable, fits_a_row
@@ -15,6 +16,7 @@ from lakemark.sources.sap.values import decode
 
 #: The text of each key field.
 Point = tuple[str, ...]
+_ATTEMPTS = 5
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,9 @@ class Pager:
 
     def pages(self, fields: Sequence[Field], where: Condition) -> Iterator[pa.Table]:
         """Text rows with the key and `fields`. What is too wide for one call is read in groups."""
-        first, *others = self._groups(fields)
-        for span, page in self._walk(first, where, KeyRange(), self.before_page):
-            for group in others if len(page) else ():
-                parts = [rows for _, rows in self._walk(group, where, span, lambda: None)]
-                page = self._joined(page, pa.concat_tables(parts))
-            yield page
+        groups = self._groups(fields)
+        for span, page in self._walk(groups[0], where, KeyRange(), self.before_page):
+            yield self._completed(page, groups, where, span) if len(page) and groups[1:] else page
 
     def page_ends(self, where: Condition) -> Iterator[tuple[Point | None, int]]:
         """The highest key and the size of each page, from a read of the keys alone."""
@@ -60,6 +59,34 @@ class Pager:
             else:
                 groups.append([field])
         return [[*self.key, *group] for group in (*groups, unfit) if group] or [list(self.key)]
+
+    def _completed(
+        self, page: pa.Table, groups: list[list[Field]], where: Condition, span: KeyRange
+    ) -> pa.Table:
+        """`page`, which holds the first group, with the others. No row is a mix of two versions.
+
+        SAP has no snapshot across calls. But a row whose earlier groups are still the same after the last
+        one has been read was whole at that moment. The other rows are read again.
+        """
+
+        def fetch(group: list[Field]) -> pa.Table:
+            return pa.concat_tables(rows for _, rows in self._walk(group, where, span, lambda: None))
+
+        settled, pending = [], page
+        for _ in range(_ATTEMPTS):
+            rows = reduce(self._joined, map(fetch, groups[1:]), pending)
+            rows, again = self._aligned(rows, reduce(self._joined, map(fetch, groups[:-1])))
+            names = again.column_names[len(self.key) :]
+            same = reduce(pc.and_, (pc.equal(rows[name], again[name]) for name in names))
+            settled.append(rows.filter(same))
+            pending = again.filter(pc.invert(same)).select(page.column_names)
+            if not len(pending):
+                return self._aligned(page, pa.concat_tables(settled))[1]
+        raise PassingFault(
+            f"The row {'/'.join(self._point(pending, 0))} of {self.read.table} changed between its column "
+            f"groups {_ATTEMPTS} times running, so no whole version of it could be read.",
+            "Run again, set a smaller `page_size`, or leave fields out with `drop_columns`.",
+        )
 
     def _walk(
         self, fields: Sequence[Field], where: Condition, whole: KeyRange, before_page: Callable[[], object]
@@ -125,6 +152,12 @@ class Pager:
         )
 
     def _joined(self, page: pa.Table, more: pa.Table) -> pa.Table:
+        page, more = self._aligned(page, more)
+        for name in more.column_names[len(self.key) :]:
+            page = page.append_column(name, more[name])
+        return page
+
+    def _aligned(self, page: pa.Table, more: pa.Table) -> tuple[pa.Table, pa.Table]:
         """By key: a row that came or went between the calls is left out, as if it had done so around them."""
         left, right = self._identities(page), self._identities(more)
         if len(left.unique()) < len(left) or len(right.unique()) < len(right):
@@ -135,9 +168,7 @@ class Pager:
         if not left.equals(right):
             partners = pc.index_in(left, right)
             page, more = page.filter(partners.is_valid()), more.take(partners.drop_null())
-        for name in more.column_names[len(self.key) :]:
-            page = page.append_column(name, more[name])
-        return page
+        return page, more
 
     def _identities(self, page: pa.Table) -> pa.Array:
         if not self.key:
