@@ -1,10 +1,10 @@
 import random
 from datetime import date, datetime
 from decimal import Decimal
-from hashlib import blake2b
 
 import pyarrow as pa
 import pytest
+from xxhash import xxh3_128_digest
 
 from lakemark.columns.hashes import hash_rows
 from lakemark.columns.keys import differing, key_at, positions_in, sort_by_key
@@ -57,4 +57,4 @@ def test_hashes_tell_apart_what_joins_to_the_same_text_and_never_change():
     rows = pa.table({"a": ["4", "45", "4,5", "-", None, ""], "b": ["56", "6", "6", None, "-", ""]})
     hashes = hash_rows(rows, ["a", "b"]).to_pylist()
     assert len(set(hashes)) == 6
-    assert hashes[0] == blake2b(b"1,4,2,56", digest_size=16).digest()
+    assert hashes[0] == xxh3_128_digest(b"1,4,2,56")

@@ -125,3 +125,15 @@ def test_a_renamed_sync_does_not_add_its_sums_again(stock):
     stock.run(full=True)
     stock.assert_idle()
     assert stock.rows("stock", "qty") == [(3,), (3,)]
+
+
+def test_a_column_that_is_dropped_and_wanted_again_still_replays(stock):
+    stock.define("stock", deletes="never", measures={"qty": "overwrite"})
+    stock.run()
+    stock.define("stock", drop_columns=["plant"])
+    stock.run()
+    stock.execute("delete from stock where id = 8")
+    stock.define("stock", drop_columns=None)
+    stock.run()
+    assert stock.rows("stock", "id", "plant") == [(10, "N1"), (8, None), (9, "N1")]
+    stock.assert_log_replays("stock", ["qty"])

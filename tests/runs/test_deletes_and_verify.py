@@ -155,3 +155,14 @@ def test_a_full_file_is_a_snapshot_with_deletes_always(lab):
     lab.project.table("stock").activate(each=True)
     lab.assert_idle()
     assert lab.log("stock", "id", after=3) == [("X", 2), ("", 2), ("R", 3), ("N", 4)]
+
+
+def test_a_reload_of_full_files_does_not_add_their_sums_again(lab):
+    (lab.folder / "in").mkdir()
+    lab.settings["sources"]["drop"] = {"type": "files", "path": "in"}
+    lab.define("stock", source="drop", object="*.csv", key="id", deletes="always", measures={"qty": "sum"})
+    (lab.folder / "in/a.csv").write_text("id,qty\n1,1\n2,1\n")
+    (lab.folder / "in/b.csv").write_text("id,qty\n1,1\n")
+    lab.run()
+    lab.run(full=True)
+    assert lab.rows("stock") == [(1, 2)]

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 import lakemark
@@ -102,3 +104,40 @@ def test_a_cycle_is_refused(sales):
     with pytest.raises(lakemark.ConfigError, match="cycle"):
         sales.project.run()
     assert not sales.lake.exists()
+
+
+def test_a_mart_is_built_anew_when_a_table_that_it_looks_up_changes(sales):
+    sales.execute(
+        "create table areas (plant text primary key, area text); insert into areas values ('a', 'N'), ('b', 'N')"
+    )
+    sales.define("areas")
+    sales.define("mart", key="area", measures={"amount": "sum"})
+    sales.define("mart", columns={"area": "(select area from areas where areas.plant = source.plant)"})
+    sales.run()
+    sales.execute("update areas set area = 'S' where plant = 'a'; update sales set amount = 11 where id = 1")
+    sales.run()
+    assert sales.rows("mart", "area", "amount") == [("N", 31), ("S", 31)]
+
+
+def test_a_mart_notices_that_its_source_is_a_new_table_of_the_same_name(sales):
+    sales.run()
+    for folder in [*sales.lake.glob("sales*"), sales.lake / "_lakemark/tables/sales"]:
+        shutil.rmtree(folder)
+    sales.execute("update sales set amount = 77")
+    sales.run()
+    assert sales.rows("mart") == sales.select(TOTALS)
+
+
+def test_a_coarser_key_needs_a_measure_that_folds(sales):
+    sales.define("mart", measures=None)
+    sales.run("sales")
+    assert "whole group" in sales.refusal("mart")
+
+
+def test_appended_images_keep_the_logs_signs(sales):
+    sales.define("sales", measures={"amount": "overwrite"})
+    sales.define("images", source="lake", object="sales", mode="append")
+    sales.run()
+    sales.execute("update sales set amount = 5 where id = 1; delete from sales where id = 2")
+    sales.run()
+    assert sales.frame("images")["amount"].sum() == sales.frame("sales")["amount"].sum()

@@ -86,3 +86,35 @@ def test_a_database_row_is_diverted_once_and_does_not_count_as_deleted(lab, incr
     lab.assert_idle()
     assert lab.project.table("t").errors()["day"].to_pylist() == ["2024-02-30"]
     assert lab.rows("t", "id", "n") == [(1, 1), (2, 2)]
+
+
+@pytest.mark.parametrize("mode", ["merge", "append"])
+def test_a_file_that_is_sent_again_replaces_its_records_on_the_stack(plan, mode):
+    plan.define("plan", mode=mode)
+    plan.run(full=True)
+    plan.drop("a.csv", "1,10", "2,20", "3,30")
+    plan.run()
+    assert len(plan.project.table("plan").errors()) == 0
+    assert plan.rows("plan", "id", "amount") == [(1, 10), (2, 20), (3, 30)]
+
+
+def test_records_wait_by_a_computed_key_and_an_empty_key_is_diverted(plan):
+    plan.define("other", source="drop", object="o.txt", key="code", columns={"code": "upper(k)"})
+    plan.define("other", bad_values="divert", types={"v": "int"})
+    (plan.folder / "in/o.txt").write_text("k,v\na,x\nA,5\n,6\nb,7\n")
+    plan.run("other")
+    table = plan.project.table("other")
+    assert table.errors()["_reason"].to_pylist()[::2] == ["`v` is no int", "the key `code` is empty"]
+    table.correct(edited(table.errors(), 0, v="1"))
+    assert plan.rows("other", "code", "v") == [("A", 5), ("B", 7)]
+
+
+def test_a_correction_that_could_be_in_the_files_own_spelling_is_refused(plan):
+    plan.define(
+        "de", source="drop", object="de.txt", key="k", bad_values="divert", types={"v": "decimal(9,3)"}
+    )
+    (plan.folder / "in/de.txt").write_text("k;v\na;1.234,56\nb;viel\n")
+    plan.run("de")
+    table = plan.project.table("de")
+    with pytest.raises(lakemark.DataError, match="thousands mark"):
+        table.correct(edited(table.errors(), 0, v="1.500"))

@@ -95,3 +95,25 @@ def test_past_retention_a_rollback_still_works_from_the_log_and_the_next_run_rel
     assert docs.project.plan()[0].action == "reload"
     docs.run()
     assert docs.rows("docs", "value") == [(11,), (30,), (40,)]
+
+
+def test_a_load_that_was_activated_on_its_own_leaves_the_earlier_ones(docs):
+    docs.define("docs", activate="manual")
+    docs.run()
+    change(docs)
+    docs.run()
+    table = docs.project.table("docs")
+    table.activate(each=True)
+    assert table.rollback(2).covers == [2, 4]
+    assert docs.rows("docs", "value") == [(10,), (20,), (30,)]
+
+
+def test_the_reload_after_a_late_rollback_keeps_rows_that_the_source_has_archived(docs):
+    docs.define("docs", retention={"versions": "0s"}, deletes="never")
+    docs.run()
+    change(docs)
+    request = docs.run().request
+    docs.project.maintain()
+    docs.project.table("docs").rollback(request)
+    docs.run()
+    assert docs.rows("docs", "value") == [(11,), (20,), (30,), (40,)]

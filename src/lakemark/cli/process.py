@@ -45,6 +45,8 @@ def main() -> NoReturn:
     gc.set_threshold(100_000)
     # NumPy would start a thread for each core, for linear algebra that Lakemark never does.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Arrow's allocator would hand each freed batch back to the system, and fault the same pages in for the next.
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "250")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -5,6 +5,7 @@ from hashlib import blake2b
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from xxhash import xxh3_128_digest
 
 DIGEST = pa.binary(16)
 
@@ -12,8 +13,9 @@ DIGEST = pa.binary(16)
 def hash_rows(rows: pa.Table, columns: Sequence[str], secret: bytes = b"") -> pa.Array:
     parts = [part for name in sorted(columns) for part in _spelled(rows[name])]
     lines = pc.binary_join_element_wise(*parts, b",", null_handling="replace", null_replacement="-")
+    digest = (lambda line: blake2b(line, digest_size=16, key=secret).digest()) if secret else xxh3_128_digest
     # Arrow has no hash kernel, and loading DuckDB for one takes longer than this loop over a usual overlap.
-    digests = b"".join([blake2b(line, digest_size=16, key=secret).digest() for line in lines.to_pylist()])
+    digests = b"".join(map(digest, lines.to_numpy(zero_copy_only=False)))
     return pa.Array.from_buffers(DIGEST, len(rows), [None, pa.py_buffer(digests)])
 
 

@@ -54,8 +54,11 @@ def blaming(what: str) -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
+        why = re.sub(r"^[\w ]+ Error: ", "", str(error).split("LINE ")[0]).strip().rstrip(".")
+        if "More than one row returned by a subquery" in why:
+            why = "a look-up finds several rows for one record"
         raise ConfigError(
-            f"{what} failed: {str(error).split('LINE ')[0].strip()}", "Correct the SQL."
+            f"{what} failed: {why}{'' if why.endswith('?') else '.'}", "Correct the SQL."
         ) from None
 
 

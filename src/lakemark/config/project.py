@@ -154,7 +154,7 @@ def _check_table(name: str, sync: SyncConfig, spellings: dict[str, str]) -> None
 def _check_agreement(name: str, sync: SyncConfig, stated: dict[tuple[str, str], tuple[str, Any]]) -> None:
     table = sync.table or name
     key = None if sync.key is None else [column.casefold() for column in sync.key]
-    for setting, value in (("mode", sync.mode), ("key", key)):
+    for setting, value in (("mode", sync.mode), ("key", key), ("activate", sync.activate.when)):
         if value is not None:
             other, other_value = stated.setdefault((table, setting), (name, value))
             if other_value != value:

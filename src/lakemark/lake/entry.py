@@ -14,6 +14,8 @@ from lakemark.columns.types import parse_type
 from lakemark.results import RequestInfo, WatermarkEntry
 
 FORMAT_VERSION = 1
+#: A part of a sync's definition that a rollback sets when it cannot restore the watermark.
+LOST_WATERMARK = "saved watermark"
 
 
 @dataclass(frozen=True)
@@ -184,6 +186,8 @@ class Entry:
     #: Rises with every commit, and is the version of the Delta app transaction that names this entry.
     number: int = 0
     table_id: str | None = None
+    #: Tells this ledger's request numbers from those of an earlier table of the same name.
+    origin: str = ""
     layout: Layout = Layout()
     files: tuple[DataFile, ...] = ()
     log: tuple[DataFile, ...] = ()

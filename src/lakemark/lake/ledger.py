@@ -154,6 +154,7 @@ class Ledger:
             self._archived(self._placed(head, entry)),
             number=number,
             table_id=head.delta.id,
+            origin=entry.origin or os.urandom(8).hex(),
             commits_since_upkeep=entry.commits_since_upkeep + 1,
         )
         if not head.entry.number:

@@ -6,6 +6,7 @@ from hashlib import sha256
 from lakemark.config.project import LAKE_SOURCE
 from lakemark.errors import Refused
 from lakemark.increments.start_point import VARIABLE
+from lakemark.lake.entry import LOST_WATERMARK
 from lakemark.runs.survey import Survey
 
 
@@ -44,6 +45,11 @@ def definition_of(survey: Survey) -> dict[str, str]:
             (shape.record_mode, shape.deleted_when, shape.summed, shape.extremes),
             protections and (protections, shape.protector.derived("definition")),
         ),
+        # A before image has to be taken from the group that its row was added to.
+        "looked-up table": digest(
+            shape.images == "add" and [each.request for each in shape.lookups.values()]
+        ),
+        LOST_WATERMARK: "",
         "set of columns": digest(sorted((c.name, str(c.type)) for c in shape.carried)),
     }
 
@@ -93,6 +99,9 @@ def restart_for_change(survey: Survey) -> Restart | None:
     reason = f"the {' and the '.join(changed)} changed"
     if survey.sync.source == LAKE_SOURCE or not (survey.entry.files or survey.entry.waiting):
         return Restart(reason, replaces=True)
+    if survey.session.has_lost_rows() and LOST_WATERMARK not in changed:
+        # A reload of what is left would put old values over newer ones.
+        return None
     is_other_system = "source" in changed and not mirrors_source(survey) and not survey.session.numbers_lines
     # Appended rows can be told from the table itself, or by their file. Sums and queued events cannot.
     would_double = design.layout.aggregates("sum") or (

@@ -16,7 +16,7 @@ from lakemark.shaping.shape import Shape
 from lakemark.sources.fetching import among
 from lakemark.store.comparison import Answer, Question, compare
 from lakemark.store.draft import Draft
-from lakemark.store.error_stack import read_stack, stacked_keys
+from lakemark.store.error_stack import read_stack
 from lakemark.store.staging import Staged
 
 _SMALL_TABLE = 100
@@ -46,16 +46,18 @@ def settle(plan: Plan, draft: Draft, harvest: Harvest) -> Settlement:
     if not (infers and (not harvest.more or restarts or is_full_file)):
         return Settlement()
     question = question_for(plan, draft)
-    if restarts and (harvest.more or not is_full_file):
+    before: tuple[Staged, ...] = ()
+    if restarts:
         answer = compare(draft, passes, replace(question, restart=True))
-        return Settlement(before=_guarded(plan, answer, trusted=harvest.more), is_thorough=True)
+        before = _guarded(plan, answer, trusted=harvest.more or not harvest.records)
     if is_full_file:
         last = harvest.results[-1]
         if not last.records and not may_clear(plan, draft):
-            return Settlement()
-        return Settlement(
-            after=_guarded(plan, compare(draft, [last.staged], question, passes), trusted=not last.records)
-        )
+            return Settlement(before)
+        answer = compare(draft, [last.staged], question, passes)
+        return Settlement(before, _guarded(plan, answer, trusted=not last.records))
+    if restarts:
+        return Settlement(before, is_thorough=True)
     if plan.is_complete and (plan.delta or plan.whole == plan.widest):
         return Settlement(
             after=_guarded(plan, compare(draft, passes, question), trusted=not harvest.records),
@@ -73,9 +75,7 @@ def question_for(plan: Plan, draft: Draft) -> Question:
     survey = plan.survey
     shape, condition = survey.design.shape, survey.sync.keep_when
     stack = read_stack(draft.storage, draft.entry.syncs.get(survey.name, plan.state).error_stack)
-    question = Question(owner=shape.owner, diverted=stacked_keys(stack, rules_for(plan, draft).stack_key))
-    if question.diverted is not None:
-        question = replace(question, diverted=_as_stored(question.diverted, draft))
+    question = Question(owner=shape.owner, diverted=rules_for(plan, draft).keys_in(stack))
     if not condition:
         return question
     names = {*mentioned(draft.entry.layout.schema.names, condition)}

@@ -16,7 +16,7 @@ from lakemark.results import RequestInfo, RunResult
 from lakemark.runs.definition import definition_of, key_has_changed
 from lakemark.runs.deletes import Settlement, may_clear, settle
 from lakemark.runs.planning import Plan
-from lakemark.runs.slicing import Harvest, read_window
+from lakemark.runs.slicing import Harvest, read_window, surviving_stack
 from lakemark.store.draft import Draft
 from lakemark.store.error_stack import read_stack
 from lakemark.store.inbound import Load, load_and_activate, put_in_inbound
@@ -203,18 +203,18 @@ class _Execution:
         return [file for staged in self.harvest.passes() for file in staged.files]
 
     def _error_stack(self, repeats: Repeats | None) -> tuple[DataFile, ...]:
-        """A complete read brings the source's present rows, so it starts the stack anew."""
         plan, draft = self.plan, self.draft
-        stack = () if plan.is_complete and repeats is None else plan.state.error_stack
+        old = surviving_stack(plan, draft)
         new = read_stack(draft.storage, [file for result in self.harvest.results for file in result.diverted])
-        if new is not None and repeats:
+        if new and repeats:
             new = new.filter(~is_repeat(repeats, new[own.RECORD].cast(pa.int64()).to_numpy()))
-        if new is None or not len(new):
-            return stack
-        draft.warnings.append(
-            f"{len(new):,} record(s) went to the error stack. See `lakemark errors {draft.ledger.table}`."
-        )
-        return (*stack, *draft.keep([write_file(draft.storage, draft.folder, new.drop_columns(own.RECORD))]))
+        if new:
+            where = f"See `lakemark errors {draft.ledger.table}`."
+            draft.warnings.append(f"{len(new):,} record(s) went to the error stack. {where}")
+        elif len(old or ()) == sum(file.rows for file in plan.state.error_stack):
+            return plan.state.error_stack
+        parts = [rows for rows in (old, new and new.drop_columns(own.RECORD)) if rows]
+        return draft.keep([write_file(draft.storage, draft.folder, rows) for rows in parts])
 
     def _next_state(self, repeats: Repeats | None, settlement: Settlement) -> SyncState:
         plan, draft, harvest = self.plan, self.draft, self.harvest

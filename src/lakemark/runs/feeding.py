@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakemark.columns import own
+from lakemark.columns.keys import differing
 from lakemark.columns.sql import mentioned
 from lakemark.columns.types import conform, parse_type, storable_type
 from lakemark.config.project import LAKE_SOURCE
@@ -27,7 +28,7 @@ from lakemark.selection.relations import Column, Description, Relation
 from lakemark.shaping.design import Design, Setting, design_sync
 from lakemark.sources.protocol import LINE
 from lakemark.store.draft import Draft, drafting
-from lakemark.store.error_stack import read_stack, stacked_keys
+from lakemark.store.error_stack import read_stack
 from lakemark.store.inbound import Load, load_and_activate, put_in_inbound
 from lakemark.store.recovery import require_intact
 from lakemark.store.reshaping import evolved, reshape
@@ -59,7 +60,7 @@ def load_rows(
         new = [
             Column(name, storable_type(kind), hidden=name == own.MODE)
             for name, kind in zip(given, reader.schema.types, strict=True)
-            if name not in known
+            if name not in (*known, own.REQUEST, own.RECORD)
         ]
         design = _design(
             environment,
@@ -117,7 +118,10 @@ def load_corrections(environment: Environment, table: str, corrections: pa.Table
     """Put the corrections into the stack, and load in order whatever no longer has to wait."""
     with drafting(environment.ledger(table), environment.workshop(table)) as draft:
         require_intact(draft)
-        stack, request = _corrected(error_stack(environment, table, draft.entry), corrections), None
+        stack, request = (
+            _corrected(error_stack(environment, table, draft.entry), corrections, draft.entry),
+            None,
+        )
         for name, state in draft.entry.syncs.items():
             if not state.error_stack:
                 continue
@@ -142,7 +146,7 @@ def load_corrections(environment: Environment, table: str, corrections: pa.Table
         return request
 
 
-def _corrected(stack: pa.Table, corrections: pa.Table) -> pa.Table:
+def _corrected(stack: pa.Table, corrections: pa.Table, entry: Entry) -> pa.Table:
     """Records that the corrections leave out stay as they are, so an old export loses nothing."""
     if lacking := [name for name in stack.schema.names if name not in corrections.schema.names]:
         raise ConfigError(
@@ -159,6 +163,14 @@ def _corrected(stack: pa.Table, corrections: pa.Table) -> pa.Table:
             )
         chosen[order[record]] = len(stack) + index
     rows = pa.concat_tables([stack, corrections]).take(pa.array(chosen, pa.int64()))
+    comma_marked = {c.stored_as for state in entry.syncs.values() for c in state.columns if "," in c.hint}
+    for name in (name for name in stack.schema.names if name in comma_marked):
+        typed = rows[name].filter(differing(rows, stack, [name]))
+        if doubtful := typed.filter(pc.match_substring_regex(typed, r"^-?[1-9]\d{0,2}\.\d{3}$")):
+            raise DataError(
+                f"`{doubtful[0]}` in `{name}` may have a decimal point, or a thousands mark as in its file.",
+                "Write it like 1500 or 1.5. Nothing was loaded.",
+            )
     return rows.filter(pc.not_equal(pc.utf8_lower(rows[own.REASON].fill_null("")), DISCARD))
 
 
@@ -201,8 +213,8 @@ def _load(
 ) -> RequestInfo | None:
     layout, state = draft.entry.layout, draft.entry.syncs[name]
     provided = pa.schema([field for field in layout.schema if field.name in rules.shape.schema.names])
-    blocked = stacked_keys(read_stack(draft.storage, state.error_stack), rules.stack_key)
-    rules = replace(rules, shape=replace(rules.shape, schema=provided), blocked=blocked)
+    rules = replace(rules, shape=replace(rules.shape, schema=provided))
+    rules = replace(rules, blocked=rules.keys_in(read_stack(draft.storage, state.error_stack)))
     stage = replace(draft.stage, request=None if layout.key else draft.entry.last_request + 1)
     result = ReadSlice(tuple(feeds), rules, stage, 0)(lambda rows: None)
     if (diverted := read_stack(draft.storage, result.diverted)) is not None:
@@ -228,7 +240,7 @@ def _feeder(
 ) -> tuple[str, SyncConfig]:
     feeders = environment.feeders.get(table, [])
     if not feeders:
-        return table, SyncConfig(source=LAKE_SOURCE, object=table, key=tuple(key) if key else None)
+        return table, SyncConfig(source=LAKE_SOURCE, object=table, key=key)  # type: ignore[arg-type]
     if name is None and len(feeders) > 1:
         raise ConfigError(
             f"Several syncs feed `{table}`.", f"Say whose rows these are: {', '.join(feeders)}."

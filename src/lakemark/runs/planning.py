@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Literal
 
+from lakemark.columns.own import OWN_COLUMNS
 from lakemark.errors import ConfigError
 from lakemark.increments.kinds import next_window
 from lakemark.increments.window import Window
@@ -195,7 +196,15 @@ class Plan:
             if c.type and c.stored_as in self.absent and c.name not in now
         ]:
             warnings.append(f"The source no longer has `{'`, `'.join(gone)}`. The stored values are kept.")
-        before = {column.name for column in survey.state.columns}
+        is_redefined = survey.state.definition and any(
+            survey.state.definition.get(part) != definition_of(survey)[part]
+            for part in ("filter", "transformation")
+        )
+        if is_redefined and self.delta and not self.restart and not self.replaces:
+            warnings.append(
+                "The changed definition applies to new files only, since some that were loaded are gone."
+            )
+        before = {*OWN_COLUMNS, *(column.name for column in survey.state.columns)}
         renamed = [
             c
             for c in survey.design.remembered

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakemark.columns import own
-from lakemark.columns.keys import Mask, describe_key, shorten
-from lakemark.columns.types import type_name
+from lakemark.columns.keys import Mask, as_mask, describe_key, shorten
+from lakemark.columns.types import type_name, with_column
 from lakemark.errors import DataError
 from lakemark.increments.gauge import Gauge, Readings
 from lakemark.lake.entry import DataFile
@@ -52,9 +52,8 @@ class Rules:
     keeps_recency: bool = False
     hashing: Hashing | None = None
 
-    @property
-    def stack_key(self) -> pa.Schema:
-        return pa.schema([(c.name, c.stored_type) for c in self.shape.carried if c.name in self.key])
+    def keys_in(self, stack: pa.Table | None) -> pa.Table | None:
+        return self.shape.keys(stack, self.key).drop_null() if stack and self.key else None
 
 
 @dataclass
@@ -90,7 +89,7 @@ class _Reading:
     def __init__(self, task: ReadSlice, tick: Tick) -> None:
         self.task, self.rules, self.stage, self.tick = task, task.rules, task.stage, tick
         self.result = SliceResult()
-        self.diverter = Diverter(task.rules.stack_key, task.rules.blocked)
+        self.diverter = Diverter(task.rules.blocked)
         hashing = task.rules.hashing
         self.hasher = Hasher(hashing, task.stage, task.rules.gauge, self.result.readings) if hashing else None
 
@@ -146,7 +145,7 @@ class _Reading:
         rows = shape.finish(rows, records, feed.origin if feed.is_file else None)
         if recency is not None:
             rows = rows.append_column(own.RECENCY, recency)
-        return for_stage(rows, shape, self.stage, feed.origin)
+        return for_stage(rows, shape, self.stage, feed.origin, lines if feed.is_file else None)
 
     def _meet_bad_values(
         self, rows: pa.Table, texts: dict[str, pa.Array], bad: dict[str, Mask], feed: Feed, lines: pa.Array
@@ -186,10 +185,21 @@ class _Reading:
         lines: pa.Array,
         records: pa.Array,
     ) -> Mask:
-        protected = {carried.name for carried in self.rules.shape.carried if carried.protection}
-        shown = {name: rows[name] if name in protected else as_text(values) for name, values in texts.items()}
+        shape, keys = self.rules.shape, self.rules.shape.keys(rows, self.rules.key)
+        reasons = {
+            f"the key `{name}` is empty": as_mask(pc.is_null(keys[name]))
+            for name in keys.schema.names
+            if self.stage.key
+        }
+        for carried in (carried for carried in shape.carried if carried.name in bad):
+            name = carried.name
+            reasons[f"`{name}` is no {type_name(carried.type)}{_spelled_like(carried.type)}"] = bad[name]
+            if not carried.protection:
+                rows = with_column(
+                    rows, name, pc.if_else(bad[name], as_text(texts[name]), as_text(rows[name]))
+                )
         positions = pc.binary_join_element_wise(feed.origin, lines.cast(pa.string()), ":")
-        diverted = self.diverter.divert(rows.append_column(own.RECORD, records), shown, bad, positions)
+        diverted = self.diverter.divert(rows.append_column(own.RECORD, records), keys, reasons, positions)
         if sum(map(len, self.diverter.diverted)) > MOST_DIVERTED:
             raise DataError(
                 f"More than {MOST_DIVERTED:,} records of {feed.origin} would go to the error stack.",
@@ -198,10 +208,16 @@ class _Reading:
         return diverted
 
 
-def for_stage(rows: pa.Table, shape: Shape, stage: Stage, origin: str) -> pa.Table:
+def _spelled_like(kind: pa.DataType) -> str:
+    if pa.types.is_temporal(kind):
+        return " such as 2024-12-31" if pa.types.is_date(kind) else " such as 2024-12-31 23:59:00"
+    return " such as -1234.56" if pa.types.is_decimal(kind) else ""
+
+
+def for_stage(rows: pa.Table, shape: Shape, stage: Stage, origin: str, lines: pa.Array | None) -> pa.Table:
     """A keyed table takes record modes. One without a key keeps them as a column, or holds live rows only."""
     if stage.key:
-        check_keys(rows, stage.key, origin)
+        check_keys(rows, stage.key, origin, lines)
         return rows
     if own.MODE in shape.schema.names:
         return rows

@@ -21,7 +21,7 @@ from lakemark.selection.tree import IsNull, Not, Predicate, Read, all_of, any_of
 from lakemark.sources.fetching import alternatives, batches
 from lakemark.sources.protocol import Cuts, Part
 from lakemark.store.draft import Draft
-from lakemark.store.error_stack import read_stack, stacked_keys
+from lakemark.store.error_stack import read_stack, without_origins
 from lakemark.store.folding import condensed
 from lakemark.store.inbound import request_of_activation
 from lakemark.store.staging import Sizing, Stage, Staged
@@ -97,10 +97,17 @@ def rules_for(plan: Plan, draft: Draft, read: Read | None = None) -> Rules:
         survey.design.mode == "merge" and not survey.design.key_is_declared and not is_ordered(plan)
     )
     rules = Rules((read or plan.read).columns, shape, survey.design.key, survey.sync.bad_values)
-    if plan.state.error_stack and not plan.is_complete:
-        stack = read_stack(draft.storage, plan.state.error_stack)
-        rules = replace(rules, blocked=stacked_keys(stack, rules.stack_key))
+    rules = replace(rules, blocked=rules.keys_in(surviving_stack(plan, draft)))
     return replace(rules, gauge=window.gauge, keeps_recency=needs_recency)
+
+
+def surviving_stack(plan: Plan, draft: Draft) -> pa.Table | None:
+    """What is read again in full, be it the source or one file, takes the place of its records on the stack."""
+    files = [part.label for part in plan.delta.parts if part.is_file] if plan.delta else []
+    if (plan.is_complete and not plan.repeats_known_by) or (files and plan.delete_interval is not None):
+        return None
+    stack = read_stack(draft.storage, plan.state.error_stack)
+    return without_origins(stack, files) if stack else None
 
 
 def is_ordered(plan: Plan) -> bool:

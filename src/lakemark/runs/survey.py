@@ -120,7 +120,9 @@ def surveyed(
     """`afresh` lets the source forget the last run. `outgrown` are columns as an attempt just found them."""
     state = entry.syncs.get(name, SyncState())
     known = tuple(
-        Column(c.name, parse_type(c.type), hint=c.hint) for c in state.columns if c.type and not afresh
+        Column(c.name, parse_type(c.type), hint=c.hint)
+        for c in state.columns
+        if c.type and state.definition and not afresh
     )
     if afresh and entry.files and (sync.incremental is None or sync.incremental.type in ("delta", "request")):
         # A delta cannot be compared by key later, so only one whole read shows which rows have gone.
@@ -217,4 +219,4 @@ def _lookup(environment: Environment, table: str) -> Lookup:
         raise SourceError(
             f"A formula looks up `{table}`, which the lake does not have yet.", "Run its sync first."
         )
-    return Lookup(environment.storage, entry.files, entry.layout.schema)
+    return Lookup(environment.storage, entry.files, entry.layout.schema, entry.last_request)

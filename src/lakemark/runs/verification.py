@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pyarrow as pa
+
 from lakemark.columns import own
 from lakemark.errors import Refused
 from lakemark.results import Verification
@@ -54,6 +56,10 @@ def _plan(survey: Survey, options: Options, *, repair: bool) -> Plan:
     reload = f"Reload it with `lakemark run {name} --full`."
     if repair and (design.layout.aggregates("sum", "min", "max") or (design.adds_up and survey.uses_delta)):
         raise Refused(f"A repair of `{name}` could count rows again that its next run brings.", reload)
+    if repair and survey.session.has_lost_rows():
+        raise Refused(
+            f"Some files that `{name}` loaded are gone, so a repair would undo their rows.", "Put them back."
+        )
     # A changed definition shows as differences, and is no reason to refuse.
     definition, state = definition_of(survey), survey.state
     keeps_start = state.definition.get("increment") == definition["increment"] and not survey.uses_delta
@@ -96,6 +102,8 @@ def _compared_columns(plan: Plan, draft: Draft) -> tuple[str, ...]:
 
 def _verify_keyed(plan: Plan, draft: Draft, source: Harvest, repair: bool) -> Answer:
     sync, question = plan.survey.sync, question_for(plan, draft)
+    if plan.survey.session.has_lost_rows() and plan.delete_interval is None:
+        question = replace(question, spared=_every_row)
     answer = compare(
         draft, source.passes(), replace(question, columns=_compared_columns(plan, draft), collect=repair)
     )
@@ -115,6 +123,10 @@ def _verify_keyed(plan: Plan, draft: Draft, source: Harvest, repair: bool) -> An
         elif load.rows:
             put_in_inbound(draft, load)
     return answer
+
+
+def _every_row(rows: pa.Table) -> pa.Array:
+    return pa.repeat(True, len(rows))
 
 
 def _verify_unkeyed(plan: Plan, draft: Draft, source: Harvest, repair: bool) -> Answer:

@@ -93,11 +93,7 @@ def design_sync(sync: SyncConfig, description: Description, setting: Setting) ->
     protections = {stored(name): method for name, method in sync.protect.items()}
     record_mode = stored(name) if (name := sync.record_mode or description.record_mode) else None
     source_key = {names.get(name) for name in description.key}
-    images = (
-        _images(mode, measures, bool(source_key) and source_key <= set(key))
-        if setting.sends_plain_images
-        else "as_sent"
-    )
+    images = _images(mode, measures, source_key, key) if setting.sends_plain_images else "as_sent"
     kept = (
         {*key, *measures}
         if images == "add"
@@ -240,11 +236,19 @@ def _measures(
     return {stored[name]: how for name, how in sync.measures.items()}
 
 
-def _images(mode: Mode, measures: dict[str, str], same_grain: bool) -> Images:
+def _images(
+    mode: Mode, measures: dict[str, str], source_key: set[str | None], key: tuple[str, ...]
+) -> Images:
     if mode != "merge":
-        return "as_sent"
+        return "signed"
+    same_grain = bool(source_key) and source_key <= set(key)
     if "sum" in measures.values() and not same_grain:
         return "add"
+    if source_key and not same_grain and not {"min", "max"} & set(measures.values()):
+        raise ConfigError(
+            "The key leaves out some of the source table's, so one row's delete would take its whole group along.",
+            "Add those columns to `key`, or give the sync a `sum` measure.",
+        )
     if {"min", "max"} & set(measures.values()):
         return "add" if "sum" in measures.values() or not same_grain else "as_sent"
     return "replace"

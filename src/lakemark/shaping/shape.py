@@ -1,6 +1,6 @@
 """The steps that a batch takes from the source's columns to the table's: parse, protect, compute."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
@@ -12,7 +12,7 @@ from lakemark.columns import own
 from lakemark.columns.keys import Mask, as_mask
 from lakemark.columns.sql import evaluate, holds, mentioned
 from lakemark.columns.texts import parse_texts
-from lakemark.columns.types import convert, with_column
+from lakemark.columns.types import convert, is_number, with_column
 from lakemark.errors import DataError
 from lakemark.lake.entry import DataFile
 from lakemark.lake.images import flip_signs
@@ -22,7 +22,7 @@ from lakemark.selection.relations import Column
 from lakemark.shaping.protection import Protector
 
 #: What to make of a change log's images, which come with their true signs.
-Images = Literal["as_sent", "add", "replace"]
+Images = Literal["as_sent", "signed", "add", "replace"]
 _SPELLED_AS_NULL = r"^\s*(?:0000-?00-?00(?:[ T]00:00:00(?:\.0+)?)?)?\s*$"
 
 
@@ -46,6 +46,7 @@ class Lookup:
     storage: Storage
     files: tuple[DataFile, ...]
     schema: pa.Schema
+    request: int
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,28 @@ class Shape:
         shaped = shaped.append_column(own.MODE, modes).append_column(own.RECORD, records)
         return shaped if self.images == "as_sent" else self._from_images(shaped)
 
+    def keys(self, rows: pa.Table, key: Sequence[str]) -> pa.Table:
+        """The key of protected rows, which may be text, as the table will hold it. NULL where that cannot be known."""
+        shape, present = self.narrowed(list(key)), rows.schema.names
+        rows = pa.table(
+            {
+                c.name: parse_texts(rows[c.name], c.stored_type)
+                if c.name in present
+                else pa.nulls(len(rows), c.stored_type)
+                for c in shape.carried
+            }
+            or rows
+        )
+        computed = shape.computed(rows)
+        return pa.table(
+            {
+                name: parse_texts(
+                    (computed if name in shape.formulas else rows)[name], self.schema.field(name).type
+                )
+                for name in key
+            }
+        )
+
     def computed(self, rows: pa.Table) -> pa.Table:
         if not self.formulas:
             return pa.table({})
@@ -162,6 +185,10 @@ class Shape:
         return modes
 
     def _from_images(self, rows: pa.Table) -> pa.Table:
+        if self.images == "signed":
+            return flip_signs(
+                rows, [c.name for c in self.carried if c.source.is_measure and is_number(c.stored_type)]
+            )
         withdrawn = pc.is_in(rows[own.MODE], pa.array([own.BEFORE, own.REVERSE, own.DELETE]))
         if self.images == "replace":
             # The after image may fail the filter or move to another key, so its before image has to delete.

@@ -65,19 +65,17 @@ class LakeSession(Session):
 
     def delta(self, read: Read, position: Position) -> Delta:
         entry, after = self._entry, position.get("request", -1)
-        complete = not entry.baseline <= after <= entry.last_request
-        if complete:
-            parts = [Part(self._reader(read, [file]), file.path, {}, file.rows) for file in entry.files]
-        else:
-            files = [
-                file for file in (entry.log if entry.layout.key else entry.files) if file.requests[1] > after
-            ]
+        complete = position.get("origin") != entry.origin or not entry.baseline <= after <= entry.last_request
+        files = list(entry.files)
+        if not complete:
+            files = [file for file in (entry.log if entry.layout.key else files) if file.requests[1] > after]
             files.sort(key=lambda file: file.requests)
-            parts = [Part(self._reader(read, [file], after), file.path, {}, file.rows) for file in files]
-            for index, (file, following) in enumerate(pairwise(files)):
-                if file.requests[1] < following.requests[0]:
-                    parts[index] = replace(parts[index], position={"request": file.requests[1]})
-        reached = {"request": entry.last_request}
+        label, since = str(read.relation), None if complete else after
+        parts = [Part(self._reader(read, [file], since), label, {}, file.rows) for file in files]
+        for index, (file, following) in enumerate(() if complete else pairwise(files)):
+            if file.requests[1] < following.requests[0]:
+                parts[index] = replace(parts[index], position={"request": file.requests[1]})
+        reached = {"request": entry.last_request, "origin": entry.origin}
         if parts:
             parts[-1] = replace(parts[-1], position=reached)
         return Delta(

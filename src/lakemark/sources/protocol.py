@@ -171,6 +171,10 @@ class Session(ABC):
             f"{read.relation} has no delta of its own.", "Name a watermark column with `incremental: COLUMN`."
         )
 
+    def has_lost_rows(self) -> bool:
+        """Some of what was loaded, such as a file since moved away, would not come in a reload."""
+        return False
+
     def explain(self, read: Read) -> str:
         """The read in the source's own language, for `plan`."""
         return f"read {read.relation}"

@@ -47,8 +47,20 @@ class Folded:
         order = np.arange(len(stored))
         replaced = np.flatnonzero(touched & self.existed)
         order[self.position[replaced]] = np.where(self.alive[replaced], replaced + len(stored), -1)
-        order = np.concatenate([order[order >= 0], np.flatnonzero(self.alive & ~self.existed) + len(stored)])
-        return sort_by_key(pa.concat_tables([stored, self.after]).take(order), key)
+        added = np.flatnonzero(self.alive & ~self.existed) + len(stored)
+        if len(added) or not self.alive[replaced].all():
+            return sort_by_key(
+                pa.concat_tables([stored, self.after]).take(np.append(order[order >= 0], added)), key
+            )
+        # Updates alone leave every row in its place, and most columns as they are.
+        for name in stored.schema.names:
+            if differing(self.before, self.after, [name])[replaced].any():
+                stored = with_column(
+                    stored,
+                    name,
+                    pa.chunked_array([*stored[name].chunks, *self.after[name].chunks]).take(order),
+                )
+        return stored
 
 
 def records_in(storage: Storage, keys: KeyRange, ordered: Sequence[bool], layout: Layout) -> pa.Table | None:

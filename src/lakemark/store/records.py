@@ -9,13 +9,15 @@ from lakemark.columns.keys import describe_key
 from lakemark.errors import DataError
 
 
-def check_keys(rows: pa.Table, key: Sequence[str], origin: str) -> None:
+def check_keys(rows: pa.Table, key: Sequence[str], origin: str, lines: pa.Array | None = None) -> None:
     for name in key:
         values = rows[name]
         if values.null_count or (pa.types.is_floating(values.type) and pc.any(pc.is_nan(values)).as_py()):
             index = pc.index(pc.is_null(values, nan_is_null=True), True).as_py()
             shown = list(dict.fromkeys([*key, *rows.schema.names[:3]]))
+            row = "a row" if lines is None else f"line {lines[index]}"
             raise DataError(
-                f"The key column `{name}` is NULL in a row of {origin} ({describe_key(rows, shown, index)}).",
-                "Choose a `key` that is never NULL, fill it in with `columns`, or leave such rows out with `filter`.",
+                f"The key column `{name}` is NULL in {row} of {origin} ({describe_key(rows, shown, index)}).",
+                "Correct it, choose another `key`, fill it in with `columns`, or leave such rows out with `filter`. "
+                "If it is in a change log, also use `--full`.",
             )

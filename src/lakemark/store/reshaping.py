@@ -65,8 +65,15 @@ class Reshaping:
     @property
     def flipped(self) -> list[str]:
         return [
-            old.name for old, new in self._pairs() if old.is_negated != new.is_negated and not new.retired
+            old.name
+            for old, new in self._pairs()
+            if old.is_negated != new.is_negated and not (old.retired or new.retired)
         ]
+
+    @property
+    def returned(self) -> list[str]:
+        """The table has lost their values, so the log must too, or it would no longer replay."""
+        return [old.name for old, new in self._pairs() if old.retired and not new.retired]
 
     @property
     def drops_columns(self) -> bool:
@@ -101,7 +108,7 @@ class Rewrite:
             rows = flip_signs(
                 rows, [name for name in self.reshaping.flipped if name in self.reshaping.old.negated]
             )
-        rows = self.reshaping.values(rows)
+        rows = self.reshaping.values(rows.drop_columns(self.reshaping.returned if self.is_log else []))
         rows = rows if self.new is None else conform(rows, self.new)
         if self.is_log:
             rows = flip_signs(
@@ -138,7 +145,7 @@ def reshape(draft: Draft, layout: Layout, protector: Protector) -> None:
     elif reshaping.converted or reshaping.drops_columns:
         schemas = (old.schema, layout.schema) if layout.key else (file_schema(old), file_schema(layout))
         draft.update(files=rewritten(entry.files, schemas))
-    if reshaping.converted or reshaping.flipped:
+    if reshaping.converted or reshaping.flipped or reshaping.returned:
         schemas = (old.log_schema, layout.log_schema)
         draft.update(
             log=rewritten(entry.log, schemas, is_log=True),

@@ -3,7 +3,7 @@
 from dataclasses import asdict, replace
 
 from lakemark.errors import ConfigError, Refused
-from lakemark.lake.entry import Entry, Request, SyncState, WaitingLoad
+from lakemark.lake.entry import LOST_WATERMARK, Entry, Request, SyncState, WaitingLoad
 from lakemark.lake.ledger import Ledger
 from lakemark.results import RequestInfo
 from lakemark.store.activation import Changes
@@ -23,6 +23,13 @@ def requests_to_undo(ledger: Ledger, entry: Entry, number: int) -> list[Request]
         raise Refused(f"Request {number} is itself a rollback.", "Run the sync again to load what it undid.")
     if target.status == "rolled_back":
         raise Refused(f"Request {number} is already rolled back.")
+    # A load that was activated on its own does not take the loads before it along.
+    activations = (
+        each.info
+        for each in requests.values()
+        if each.info.kind == "activation" and each.info.status == "done"
+    )
+    number = next((info.request for info in activations if number in info.covers), number)
     later = [info for request in requests.values() if (info := request.info).request >= number]
     standing = [info for info in later if info.kind != "rollback" and info.status != "rolled_back"]
     numbers = {each for info in standing for each in (info.request, *info.covers)}
@@ -105,10 +112,11 @@ def _restore_files(draft: Draft, loads: list[Request], own_number: int) -> Chang
 def _state_before(draft: Draft, sync: str, load: Request) -> SyncState:
     if (before := _entry_before(draft, load)) is not None:
         return before.syncs.get(sync, SyncState())
-    # The old watermark is past retention. A reload is right whatever it was.
-    return replace(
-        draft.entry.syncs[sync], position={}, watermark=None, override="reset", seen=(), partial=None
-    )
+    if draft.entry.layout.aggregates("sum"):
+        raise _too_old(load.info.request, "the watermark from before it is past `retention`")
+    # Without the old watermark the next run has to read everything, as after a changed definition.
+    state = draft.entry.syncs[sync]
+    return replace(state, definition=state.definition | {LOST_WATERMARK: "lost"}, watermark=None)
 
 
 def _entry_before(draft: Draft, request: Request) -> Entry | None:

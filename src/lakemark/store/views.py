@@ -47,7 +47,7 @@ class Views:
     def changes(self, after: int | None, wanted: Wanted = None) -> pa.RecordBatchReader:
         """In a table without a key, every appended row is a new image."""
         entry = self.entry
-        if after and after < entry.baseline:
+        if after and 0 < after < entry.baseline:
             raise self._forgotten(f"The changes after request {after}")
         files = [file for file in self._images if file.requests[1] > (after or 0)]
         images = self._tables(files, self.image_schema, self._typed(wanted))
@@ -62,6 +62,12 @@ class Views:
         if isinstance(moment, int):
             request = moment
         else:
+            try:
+                moment = datetime.fromisoformat(str(moment))
+            except ValueError:
+                raise ConfigError(
+                    f"`{moment}` is no time.", "Give a request number or an ISO time."
+                ) from None
             moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
             requests = self.ledger.history(self.entry).requests
             request = max((each.info.request for each in requests if each.info.at <= moment), default=0)
