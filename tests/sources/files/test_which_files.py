@@ -165,3 +165,10 @@ def test_a_reader_can_be_sent_to_another_process(drop):
         [part] = session.delta(Read(description.relation, description.columns), {}).parts
     [batch] = pickle.loads(pickle.dumps(part.reader))()
     assert batch.to_pylist() == [{"id": 1, "v": Decimal("1.5")}]
+
+
+def test_a_new_formula_does_not_bring_back_what_an_archived_file_overwrote(drop):
+    drop.put("a.csv", "id,v\n1,old\n").put("b.csv", "id,v\n1,new\n").define(object="*.csv", key=["id"]).run()
+    (drop.incoming / "b.csv").unlink()
+    drop.define(object="*.csv", key=["id"], columns={"c": "1"}).run()
+    assert drop.values("v") == ["new"]

@@ -67,14 +67,15 @@ def stamp(stored: Stored) -> str:
     return hashlib.sha256(f"{stored.size} {stored.tag}".encode()).hexdigest()[:16]
 
 
-def digest(storage: Storage, stored: Stored) -> str:
-    """A hash of the hashes of the file's pieces, so that a large file is hashed on several cores."""
+def digest(storage: Storage, stored: Stored, size: int | None = None) -> str:
+    """Of the file, or its first `size` bytes. Pieces are hashed apart, so that several cores can share them."""
+    end = stored.size if size is None else size
     with opened(storage, stored) as file, ThreadPoolExecutor(4) as pool:
 
         def hash_piece(start: int) -> bytes:
-            return hashlib.sha256(file.read_at(min(_PIECE_BYTES, stored.size - start), start)).digest()
+            return hashlib.sha256(file.read_at(min(_PIECE_BYTES, end - start), start)).digest()
 
-        starts = range(0, stored.size, _PIECE_BYTES)
+        starts = range(0, end, _PIECE_BYTES)
         pieces = pool.map(hash_piece, starts) if len(starts) > 1 else map(hash_piece, starts)
         return hashlib.sha256(b"".join(pieces)).hexdigest()[:32]
 

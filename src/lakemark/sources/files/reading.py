@@ -29,6 +29,7 @@ from lakemark.sources.protocol import LINE, NO_VALUE_YET, Notice, Outgrown
 
 #: Enough for parsing to go on while the caller writes one Parquet file.
 _BATCHES_AHEAD = 8
+_DELETES = {"D", "R", "d", "r"}
 #: By the table's name for a column: the file's name for it, and how it is written.
 Spellings = dict[str, tuple[str, Spelling]]
 
@@ -45,6 +46,8 @@ class FileReader:
     remembered: tuple[Column, ...]
     #: Columns that earlier files had and this one lacks.
     gaps: tuple[str, ...]
+    #: Other content has been summed under this file's name.
+    is_summed_again: bool = False
 
     def __call__(self) -> Iterator[pa.RecordBatch | Notice]:
         return self._items() if self.survey.whole or self.read.limit else _ahead(self._items())
@@ -59,6 +62,7 @@ class FileReader:
         yield from self._remarks(survey)
         with opened(self.storage, stored) as file:
             for block in survey.blocks or read_blocks(stored.path, file, self.layout):
+                self._check_gaps(survey, block)
                 batch = self._batch(block, spellings)
                 rows += len(batch)
                 if rows > survey.rows and self._surprises(block, batch, survey, spellings):
@@ -112,17 +116,45 @@ class FileReader:
                 f"Export them alike, or set `types: {{{name}: timestamp}}` to take them all as UTC.",
             )
 
+    @property
+    def _lack(self) -> str:
+        path = self.survey.stored.path
+        return f"The file {path} has no column {', '.join(self.gaps)}, which earlier files had"
+
+    def _check_gaps(self, survey: Survey, block: Block) -> None:
+        if not self.gaps or survey.sparse or not merges(self.sync):
+            return
+        # A record that deletes needs only its key.
+        for name, modes in block.columns.items():
+            if (
+                loose(name) == loose(self.sync.record_mode or "")
+                and set(modes.unique().to_pylist()) <= _DELETES
+            ):
+                return
+        raise DataError(
+            f"{self._lack}, so loading it would blank the stored values.",
+            "Add the column to the file, or remove it from the table with "
+            f"`drop_columns: [{', '.join(self.gaps)}]`.",
+        )
+
     def _remarks(self, survey: Survey) -> Iterator[Notice]:
-        if self.gaps:
-            names = ", ".join(self.gaps)
-            lack = f"The file {survey.stored.path} has no column {names}, which earlier files had"
-            if merges(self.sync) and not survey.sparse:
-                raise DataError(
-                    f"{lack}, so loading it would blank the stored values.",
-                    f"Add the column to the file, or remove it from the table with `drop_columns: [{names}]`.",
-                )
-            yield Notice(f"{lack}. Its rows hold NULL there.")
+        if self.gaps and (survey.sparse or not merges(self.sync)):
+            yield Notice(f"{self._lack}. Its rows hold NULL there.")
+        if self.is_summed_again:
+            yield Notice(
+                f"The file {survey.stored.path} has changed, and its amounts were added to those of its earlier "
+                "content. If it was meant to replace that, undo the earlier load with `lakemark rollback`."
+            )
         for name, evidence in survey.evidence.items():
+            if evidence.rounded:
+                line, value = evidence.rounded
+                problem = (
+                    f"Column {name} of {survey.stored.path} holds `{value}` on line {line}, "
+                    "which is how Excel rounds a long number when it saves a CSV file."
+                )
+                if loose(name) in map(loose, self.sync.key or ()):
+                    raise DataError(problem, "Export the key as text, or load the workbook itself.")
+                yield Notice(problem)
             if evidence.kinds[Kind.WITH_UNIT] * 2 > evidence.kinds.total() and not evidence.declared:
                 yield Notice(
                     f"Column {name} holds numbers with a unit, which are text. "

@@ -11,7 +11,7 @@ import pyarrow as pa
 from lakemark.columns.types import parse_type, type_name
 from lakemark.config.sources import FilesConfig
 from lakemark.config.sync import SyncConfig
-from lakemark.errors import ConfigError, SourceError
+from lakemark.errors import ConfigError, Refused, SourceError
 from lakemark.lake.storage import Storage, Stored, open_storage
 from lakemark.names import suggestion
 from lakemark.selection.relations import Column, Description, Relation
@@ -68,7 +68,7 @@ class FilesSource(Source):
 
 
 class FilesSession(Session):
-    """The position holds `STAMP DIGEST` by the name of each file ever loaded, and `_RESTING`."""
+    """The position holds `STAMP DIGEST SIZE` by the name of each file ever loaded, and `_RESTING`."""
 
     delta_only = True
     numbers_lines = True
@@ -110,6 +110,7 @@ class FilesSession(Session):
                     self._columns,
                     self.known,
                     gaps,
+                    self._is_summed_again(survey.stored, position),
                 ),
                 label=survey.stored.path,
                 # A preview stores nothing, and should not have to hash every file.
@@ -132,6 +133,9 @@ class FilesSession(Session):
             complete=not position and len(self._ripe) == len(self._files),
             watermark=(due or self._ripe)[-1].path if self._ripe else None,
         )
+
+    def has_lost_rows(self) -> bool:
+        return bool(self.memory.position.keys() - {_RESTING} - {stored.path for stored in self._files})
 
     def explain(self, read: Read) -> str:
         return f"read the new and changed files {self.storage.uri(self.pattern)}"
@@ -183,11 +187,23 @@ class FilesSession(Session):
     def _is_loaded(self, stored: Stored, entry: str | None) -> bool:
         if entry is None:
             return False
-        last_stamp, last_digest = entry.split()
+        last_stamp, last_digest, _ = entry.split()
         return last_stamp == stamp(stored) or last_digest == self._digest(stored)
 
+    def _is_summed_again(self, stored: Stored, position: Position) -> bool:
+        """Other content may be other postings. Content that has only grown would double the old ones."""
+        if stored.path not in position or "sum" not in (self.sync.measures or {}).values():
+            return False
+        _, last_digest, last_size = position[stored.path].split()
+        if int(last_size) < stored.size and digest(self.storage, stored, int(last_size)) == last_digest:
+            raise Refused(
+                f"The file {stored.path} has grown since it was loaded, so its old records would be summed twice.",
+                "Move the new records to a file of their own, or undo its load with `lakemark rollback`.",
+            )
+        return True
+
     def _entry(self, stored: Stored) -> Position:
-        return {stored.path: f"{stamp(stored)} {self._digest(stored)}"}
+        return {stored.path: f"{stamp(stored)} {self._digest(stored)} {stored.size}"}
 
     def _digest(self, stored: Stored) -> str:
         if stored.path not in self._digests:

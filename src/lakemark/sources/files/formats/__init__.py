@@ -1,5 +1,6 @@
 """One module a file format. Each turns bytes into blocks of named columns, and guesses no types."""
 
+import re
 from collections.abc import Generator
 from pathlib import PurePosixPath
 
@@ -8,6 +9,9 @@ import pyarrow as pa
 from lakemark.sources.files.formats.blocks import Block, Layout, Unreadable
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+#: How a zip archive and Excel's old binary format begin.
+_WORKBOOK_STARTS = (b"PK", b"\xd0\xcf")
+_MARKUP = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*(MIME-Version:|<\?xml|<!doctype|<html|<table)")
 _PARQUET = {".parquet", ".pq"}
 _JSON_LINES = {".jsonl", ".ndjson", ".json"}
 
@@ -17,7 +21,12 @@ def read_blocks(name: str, file: pa.NativeFile, layout: Layout) -> Generator[Blo
     if not file.size():
         raise Unreadable("is empty, as a failed export leaves it.")
     suffix = PurePosixPath(name.lower().removesuffix(".gz")).suffix
-    if suffix in _WORKBOOKS:
+    start = file.read_at(min(file.size(), 64), 0)
+    file.seek(0)
+    if _MARKUP.match(start):
+        raise Unreadable("is a web page or XML, whatever its name says.", "Export it as XLSX or as text.")
+    # SAP's "Spreadsheet" export is text with tabs, under the name of a workbook.
+    if suffix in _WORKBOOKS and (suffix != ".xls" or start.startswith(_WORKBOOK_STARTS)):
         from lakemark.sources.files.formats.excel import excel_blocks
 
         yield from excel_blocks(file, layout)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -60,7 +60,7 @@ class Block:
     #: Each continues a sentence that begins with the file's name.
     notices: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(values.nbytes for values in self.columns.values())
 

@@ -17,6 +17,8 @@ HEAD_ROWS = 100
 _TOTAL = re.compile(
     r"(?i)(grand |overall )?(totals?|sum|result)\W*|(gesamt)?(summe|ergebnis)\W*|gesamt\W*|\*+"
 )
+#: SAP marks subtotals with stars, and Excel writes `1000 Total`.
+_SUBTOTAL = r"(?i)^\*+( |$)|(^| )(total|result|summe|ergebnis)$"
 _REMARK = re.compile(r"# .*|.*:|sep=.?")
 
 
@@ -88,12 +90,12 @@ def column_names(header: Sequence[str]) -> list[str]:
 
 def records(blocks: Iterator[Block], header: Sequence[str], layout: Layout) -> Iterator[Block]:
     """Blocks of cells, less their padding and the rows that are no records."""
-    held = _tidy(next(blocks), header, layout)
+    held = first = _tidy(next(blocks), header, layout)
     for block in blocks:
         if len((block := _tidy(block, header, layout)).lines):
-            yield held
+            yield _checked_for_subtotals(held) if held is first else held
             held = block
-    yield _without_totals(held)
+    yield _checked_for_subtotals(_without_totals(held))
 
 
 def _filled(row: Sequence[str]) -> list[str]:
@@ -141,19 +143,58 @@ def _without_totals(block: Block) -> Block:
         return block
     cells = [(values, cell) for values in block.columns.values() if (cell := values[-1].as_py())]
     if len(cells) < 2 or not _TOTAL.fullmatch(label := cells[0][1]):
-        return block
+        return _less_last_row(block) if _ends_with_bare_totals(block) else block
     sums = [values for values, cell in cells[1:] if numbers.form_of(cell)]
     line = block.lines[-1].as_py()
     # A supplier may be called Total, so the label alone proves nothing.
     if label not in cells[0][0][:-1].to_pylist() and any(map(numbers.ends_with_sum, sums)):
-        kept = _only(block, pa.array(np.arange(count) < count - 1))
-        return replace(
-            kept, notices=(*block.notices, f"ends with a row of totals on line {line}, which was left out.")
-        )
+        return _less_last_row(block)
     if len(sums) == len(cells) - 1 and any(
         not v[-1].is_valid and v.null_count == 1 for v in block.columns.values()
     ):
         raise Unreadable(
             f"seems to end with a row of totals, `{label}` on line {line}.", "Export it without that row."
+        )
+    return block
+
+
+def _ends_with_bare_totals(block: Block) -> bool:
+    """SAP gives the totals in a workbook no label: only that row has no first value, and an amount adds up."""
+    first, *others = (values for name, values in block.columns.items() if name not in block.unnamed)
+    if len(first) < 3 or first.null_count != 1 or first[-1].is_valid:
+        return False
+    # Whole numbers add up by chance, as 1, 2 and 3 do.
+    amounts = (
+        values
+        for values in others
+        if (form := numbers.form_of(values[-1].as_py() or "")) and (form.mark or form.digits > 2)
+    )
+    return any(map(numbers.ends_with_sum, amounts))
+
+
+def _less_last_row(block: Block) -> Block:
+    count, line = len(block.lines), block.lines[-1].as_py()
+    kept = _only(block, pa.array(np.arange(count) < count - 1))
+    return replace(
+        kept, notices=(*block.notices, f"ends with a row of totals on line {line}, which was left out.")
+    )
+
+
+def _checked_for_subtotals(block: Block) -> Block:
+    """Their rows cannot all be told from records: SAP marks only the first of several currencies."""
+    filled = [(name, values) for name, values in block.columns.items() if values.null_count < len(values)]
+    if not any(values.null_count for _, values in filled[1:]):
+        return block
+    (name, labels), *others = filled
+    row = pc.index(pc.match_substring_regex(labels, _SUBTOTAL), True).as_py()
+    if row < 1:
+        return block
+    has_gaps = any(values[row - 1].is_valid and not values[row].is_valid for _, values in others)
+    sums = [values[: row + 1] for _, values in others if numbers.form_of(values[row].as_py() or "")]
+    is_margin = name in block.unnamed and labels[:row].null_count == row
+    if has_gaps and sums and (is_margin or any(map(numbers.ends_with_sum, sums))):
+        raise Unreadable(
+            f"has subtotals among its records, such as `{labels[row]}` on line {block.lines[row]}.",
+            "Export it without totals and subtotals.",
         )
     return block
