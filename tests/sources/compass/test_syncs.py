@@ -1,11 +1,13 @@
 """Windows over queries, and increments over objects."""
 
+import json
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from email.utils import format_datetime
 
 import pytest
 
+import lakemark
 from tests.sources.loopback import Answer
 
 VENDOR_EXAMPLE = (
@@ -146,6 +148,48 @@ def test_an_object_with_an_increment_gets_its_query_key_and_deletes(lake, sync, 
     log = sync.log("item")
     sync.run()
     assert sync.log("item") == log
+
+
+@pytest.mark.parametrize("incremental", ["lastModified", "variation"])
+def test_a_filter_hides_neither_a_delete_nor_a_row_that_leaves_it(lake, sync, incremental):
+    stock(lake)
+    lake.send("items", LAST_YEAR, item="Kite", price=5)
+    sync.define(
+        object="items", incremental=incremental, filter="price>100;item!=Yacht", drop_columns=["price"]
+    )
+    assert sync.run().read == 3
+    lake.send("items", item="Bike", deleted=True)
+    lake.send("items", item="Scooter", price=99)
+    lake.send("items", item="Yacht", price=999)
+    lake.send("items", item="Ball", price=1)
+    assert sync.run().deleted == 2
+    assert sync.rows("item") == [("Skateboard",)]
+    found = sync.project.verify("target")
+    assert (found.missing, found.extra, found.changed) == (0, 0, 0)
+
+
+@pytest.mark.parametrize(("replace", "left"), [("own", ["Bike", "Skateboard"]), ("table", ["Skateboard"])])
+def test_a_snapshot_replaces_its_own_rows_or_the_table(lake, sync, replace, left):
+    stock(lake)
+    sync.define(query="SELECT item FROM items WHERE item LIKE 'S%'", table="target", replace=replace)
+    config = json.loads(sync.project.path.read_text())
+    query = "SELECT item FROM items WHERE item = 'Bike'"
+    config["syncs"]["bikes"] = {"source": "erp", "query": query, "table": "target"}
+    sync.project.path.write_text(json.dumps(config))
+    sync.project = lakemark.Project.open(sync.project.path)
+    sync.run()
+    assert sync.project.run("bikes")[0].read == 1
+    lake.send("items", item="Scooter", deleted=True)
+    sync.run()
+    assert sync.rows("item") == [(item,) for item in left]
+
+
+@pytest.mark.parametrize("stated", [{"type": "int"}, {"DATA_TYPE": "int"}, {"type": 4, "typeName": "int"}])
+def test_a_columns_type_may_be_in_another_field(lake, sync, stated):
+    status = {"status": "FINISHED", "rowCount": 1, "columns": [{"name": "n", **stated}]}
+    lake.interfere = lambda call: "/status/" in call.path and Answer(201, status)
+    sync.define(query="SELECT CAST(3 AS INTEGER) AS n").run()
+    assert sync.rows("n") == [(3,)]
 
 
 def test_verify_does_not_count_deleted_variations_as_missing(lake, sync):

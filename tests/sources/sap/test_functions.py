@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from lakemark.errors import ConfigError, SourceError
+from lakemark.errors import ConfigError, DataError, SourceError
 from tests.sources.sap.harness import read
 
 NAME = "/ACME/ORDER_GETLIST"
@@ -42,6 +42,13 @@ def test_the_output_table_is_typed_by_the_dictionary(reply, either_transport):
     assert read(either_transport, NAME, "ID", "DAY=20250304", kind="function", output="ORDERS") == [
         {"ID": ORDER["ID"]}
     ]
+
+
+def test_an_amount_without_its_currency_is_not_guessed(sap, reply):
+    sap.create("ZORDER", "ID CHAR 10, NET CURR 13.2 currency=SYST-WAERS", structure=True)
+    with pytest.raises(DataError, match=r"currency of `NET`"):
+        read(sap, NAME, kind="function", output="ORDERS")
+    assert len(read(sap, NAME, kind="function", output="ORDERS", drop_columns=["NET"])) == 2
 
 
 @pytest.mark.parametrize("days", [[{"sign": "I", "low": "20250304"}], '[{"SIGN": "I", "LOW": "2025-03-04"}]'])

@@ -89,19 +89,45 @@ def test_the_currency_may_be_in_the_header_table(sap):
     assert read(sap, "EKPO", "EBELN", "NETWR>100").column("EBELN") == ["1"]
 
 
-def test_a_valuation_reaches_its_currency_through_the_company_code_or_says_that_it_cannot(sap):
+def companies(sap, *currencies):
     sap.create("T001", "MANDT CLNT key, BUKRS CHAR 4 key, WAERS CUKY")
-    sap.create("MBEW", "MANDT CLNT key, BWKEY CHAR 4 key, STPRS CURR 11.2 currency=T001-WAERS")
-    sap.insert("MBEW", BWKEY="1", STPRS="12.00")
-    rows = read(sap, "MBEW")
-    assert rows.column("STPRS") == [12]
-    assert "T001-WAERS could not be found" in rows.notices[0]
+    sap.insert("T001", *({"BUKRS": str(at), "WAERS": name} for at, name in enumerate(currencies)))
 
-    sap.create("T001K", "MANDT CLNT key, BWKEY CHAR 4 key, BUKRS CHAR 4")
-    sap.insert("T001K", BWKEY="1", BUKRS="JP01")
-    sap.insert("T001", BUKRS="JP01", WAERS="JPY")
-    rows = read(sap, "MBEW")
-    assert rows.column("STPRS") == [1200] and not rows.notices
+
+@pytest.mark.parametrize("field", ["BUKRS", "BWKEY", "WERKS", "VKORG"])
+def test_the_currency_is_reached_through_the_company_code(sap, field):
+    companies(sap, "EUR", "JPY")
+    for table, key, target in [
+        ("T001K", "BWKEY", "BUKRS"),
+        ("T001W", "WERKS", "BWKEY"),
+        ("TVKO", "VKORG", "BUKRS"),
+    ]:
+        sap.create(table, f"MANDT CLNT key, {key} CHAR 4 key, {target} CHAR 4")
+        sap.insert(table, {key: "1", target: "1"})
+    sap.create("ZPRICE", f"MANDT CLNT key, {field} CHAR 4 key, STPRS CURR 11.2 currency=T001-WAERS")
+    sap.insert("ZPRICE", {field: "1", "STPRS": "12.00"})
+    assert read(sap, "ZPRICE").column("STPRS") == [1200]
+
+
+@pytest.mark.parametrize(("currencies", "amount"), [(("EUR", "", "USD"), 12), (("JPY", "", "JPY"), 1200)])
+def test_no_key_is_needed_where_all_currencies_have_the_same_decimals(sap, currencies, amount):
+    companies(sap, *currencies)
+    sap.create("ZPRICE", "ID CHAR 4 key, STPRS CURR 11.2 currency=T001-WAERS")
+    sap.insert("ZPRICE", ID="1", STPRS="12.00")
+    assert read(sap, "ZPRICE").column("STPRS") == [amount]
+
+
+@pytest.mark.parametrize("field", ["ID", "BUKRS"], ids=["no key", "no such company"])
+@pytest.mark.parametrize("currencies", [("EUR", "JPY"), ("JPY", "KWD"), ()], ids=str)
+def test_an_amount_in_an_unknown_currency_stops_the_run_and_names_a_way_on(sap, lake, field, currencies):
+    companies(sap, *currencies)
+    sap.create("ZPRICE", f"{field} CHAR 4 key, STPRS CURR 11.2 currency=T001-WAERS")
+    sap.insert("ZPRICE", {field: "8"})
+    lake.define(sap, "ZPRICE").run()
+    sap.insert("ZPRICE", {field: "9", "STPRS": "12.00"})
+    assert '`types: {STPRS: "decimal(11,2)"}`' in lake.failure()
+    lake.define(sap, "ZPRICE", types={"STPRS": "decimal(11,2)"}).run()
+    assert lake.rows("STPRS") == [0, 12]
 
 
 def test_amounts_are_not_guessed_when_tcurx_is_forbidden(sap):

@@ -81,7 +81,10 @@ class Job:
                 return True
             case {"status": "FAILED"}:
                 self._running = False
-                reason = _messages(status) or _messages(self._result(0, 50).json()) or "it gave no reason"
+                result = self._result(0, 50)
+                reason = (
+                    _messages(status) or _messages(result.json()) or result.excerpt or "it gave no reason"
+                )
                 raise QueryFailed(f"Compass could not run the query: {reason}.", "Check the object or query.")
             case {"status": "CANCELED" | "CANCELLED"}:
                 self._running = False
@@ -97,7 +100,9 @@ class Job:
         while total is None or offset < total:
             reply = self._result(offset, size)
             rows = reply.json()
-            if reply.status == 400 and any(m.get("messageCode") == _PAGE_TOO_LARGE for m in _notes(rows)):
+            if reply.status == 400 and any(
+                str(m.get("messageCode")) == _PAGE_TOO_LARGE for m in _notes(rows)
+            ):
                 if size == 1:
                     raise SourceError(
                         f"Row {offset + 1} of the result is larger than the 10 MB that a page may hold.",

@@ -15,6 +15,8 @@ from lakemark.sources.compass.catalog import DeleteFlag
 from lakemark.sources.compass.jobs import Job
 
 RECORD_MODE = "_change"
+#: 1 for a variation that does not pass the filter.
+STRAY = "_stray"
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class ResultReader:
             rows = rows_where(page.rename_columns(self.selected), self.rest)
             if flag := self.delete_flag:
                 deleted = pc.is_in(pc.utf8_lower(rows[flag.column]), pa.array(flag.values))
+                if STRAY in self.selected:
+                    deleted = pc.or_(deleted, pc.equal(rows[STRAY], "1"))
                 rows = rows.append_column(RECORD_MODE, pc.if_else(deleted, DELETE, AFTER))
             yield rows.select(self.wanted).slice(0, room)
             if room is not None and (room := room - len(rows)) <= 0:

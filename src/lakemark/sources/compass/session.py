@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
+from typing import Any
 
 import pyarrow as pa
 
@@ -11,7 +12,7 @@ from lakemark.config.sync import SyncConfig
 from lakemark.errors import ConfigError
 from lakemark.names import find_name
 from lakemark.selection.relations import Column, Description, Relation
-from lakemark.selection.tree import EVERYTHING, Read, Value
+from lakemark.selection.tree import EVERYTHING, Predicate, Read, Value, all_of
 from lakemark.selection.variables import LOAD_START_POINT, bind
 from lakemark.sources.compass.catalog import DeleteFlag, Metadata, metadata_of
 from lakemark.sources.compass.dialect import (
@@ -22,13 +23,16 @@ from lakemark.sources.compass.dialect import (
     to_milliseconds,
 )
 from lakemark.sources.compass.jobs import MAX_PAGE_ROWS, Job, QueryFailed
-from lakemark.sources.compass.reading import RECORD_MODE, ResultReader
+from lakemark.sources.compass.reading import RECORD_MODE, STRAY, ResultReader
 from lakemark.sources.compass.tenant import Tenant
 from lakemark.sources.protocol import Clock, Reader, Session
 from lakemark.sources.sql.dialect import enclosed
+from lakemark.sources.strays import fixed_filter, split_by_key, terms_of
 
 #: A page may hold 10 MB, which wider rows than these would exceed. It is then halved.
 _PAGE_ROWS = 25_000
+#: Infor does not document which field of a job's column holds its type.
+_TYPE_FIELDS = ("datatype", "typename", "columntype", "type")
 
 
 @dataclass(frozen=True)
@@ -42,8 +46,8 @@ class _Known:
 class CompassSession(Session):
     can_sort = speaks_sql = True
 
-    def __init__(self, tenant: Tenant, sync: SyncConfig) -> None:
-        self._tenant, self._sync = tenant, sync
+    def __init__(self, tenant: Tenant, sync: SyncConfig, has_watermark: bool) -> None:
+        self._tenant, self._sync, self._has_watermark = tenant, sync, has_watermark
         self._dialect = CompassDialect(self._from_clause)
         self._known: dict[str, _Known] = {}
         self._jobs: list[Job] = []
@@ -89,11 +93,26 @@ class CompassSession(Session):
         selected = [column for column in read.columns if not (flag and column.name == RECORD_MODE)]
         if flag and flag.column not in wanted:
             selected.append(known.description.column(flag.column))
+        if flag and self._has_watermark and (stays := self._must_pass(known.description, read)):
+            # A deleted variation may hold only its key, and a live one may have left the filter. Both must come.
+            test = f"CASE WHEN {self._dialect.condition(all_of(*stays))} THEN 0 ELSE 1 END"
+            selected.append(Column(STRAY, pa.string(), expression=test))
+            read = replace(read, where=all_of(*(term for term in terms_of(read.where) if term not in stays)))
         # A read that would not see which rows are deleted gets none, unless it seeks the highest value.
         blind = known.delete_flag and not (flag or read.descending)
         dialect = CompassDialect(self._live_rows) if blind else self._dialect
         sql = dialect.select(replace(read, columns=tuple(selected)))
         return ResultReader(self._job(sql), tuple(column.name for column in selected), wanted, size, flag)
+
+    def _must_pass(self, description: Description, read: Read) -> list[Predicate]:
+        """The conditions of the read that a change to a stored row can break."""
+        steady = (
+            *description.key,
+            *(self._sync.key or ()),
+            *(c.name for c in description.columns if c.hidden),
+        )
+        _, others = split_by_key(fixed_filter(self._sync, description), steady)
+        return [term for term in terms_of(others) if term in terms_of(read.where)]
 
     def _know(self, relation: Relation) -> _Known:
         if relation.joins:
@@ -145,10 +164,12 @@ class CompassSession(Session):
             raise ConfigError(f"The query returns {count} columns named `{name}`.", "Rename them with AS.")
         return tuple(self._column(column, metadata) for column in job.columns)
 
-    def _column(self, stated: dict[str, str], metadata: Metadata) -> Column:
+    def _column(self, stated: dict[str, Any], metadata: Metadata) -> Column:
         name = stated["name"]
-        native = stated.get("datatype") or stated.get("dataType") or stated.get("type")
-        native = native or metadata.types.get(name.casefold(), "")
+        texts = {
+            key.casefold().replace("_", ""): text for key, text in stated.items() if isinstance(text, str)
+        }
+        native = next(filter(None, map(texts.get, _TYPE_FIELDS)), metadata.types.get(name.casefold(), ""))
         # Every value arrives as text, so the sync's own type can be parsed from it with no type in between.
         chosen = find_name(name, self._sync.types)
         if chosen and native.casefold() in ("", "decimal", "numeric", "number"):

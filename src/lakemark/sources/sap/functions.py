@@ -14,9 +14,8 @@ from lakemark.errors import ConfigError
 from lakemark.names import match_name
 from lakemark.selection.arrow import rows_where
 from lakemark.selection.relations import Description, Relation
-from lakemark.selection.tree import Read
+from lakemark.selection.tree import Read, columns_in
 from lakemark.sources.protocol import Notice
-from lakemark.sources.sap.currencies import true_amounts
 from lakemark.sources.sap.dictionary import Field, Form, fields_of
 from lakemark.sources.sap.literals import stored
 from lakemark.sources.sap.rfc.connection import Raised, Values, check_return, records
@@ -99,11 +98,11 @@ class FunctionSession(SapSession):
             )
             for field in self._output_fields
         }
+        used = {column.name for column in (*read.columns, *columns_in(read.where))}
         for field in self._output_fields:
-            if field.currency:
-                columns[field.name] = true_amounts(
-                    columns[field.name], columns[field.currency[1]], field, self.tables.currency_decimals
-                )
+            if field.currency and field.name in used:
+                held_in = columns.get(field.currency[1], pa.nulls(len(rows), pa.string()))
+                columns[field.name] = self.tables.amounts(self._name, field, columns[field.name], held_in)
         yield rows_where(pa.table(columns), read.where)
 
     @property
@@ -160,12 +159,7 @@ class FunctionSession(SapSession):
 
     @cached_property
     def _output_fields(self) -> tuple[Field, ...]:
-        fields = self._fields(self._output)
-        currencies = {field.name for field in fields if field.datatype == "CUKY"}
-        return tuple(
-            field if field.currency and field.currency[1] in currencies else replace(field, currency=None)
-            for field in fields
-        )
+        return self._fields(self._output)
 
     def _fields(self, parameter: Parameter) -> tuple[Field, ...]:
         name = parameter.type_name

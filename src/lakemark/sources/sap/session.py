@@ -13,11 +13,10 @@ from lakemark.config.sync import SyncConfig
 from lakemark.selection.tree import Read
 from lakemark.sources.joining import concatenated
 from lakemark.sources.protocol import Clock, Memory, Notice, Reader, Session
+from lakemark.sources.sap.batches import in_batches
 from lakemark.sources.sap.resources import ResourceCheck
 from lakemark.sources.sap.system import System
 from lakemark.sources.sap.tables.table import MAX_KEYS, Tables
-
-_BATCH_BYTES = 8 * 2**20
 
 Rows = Iterator[pa.Table | Notice]
 
@@ -32,7 +31,7 @@ class SapSession(Session):
         #: Cutting takes a pass over the keys. For a window, that would be a second scan to find a few rows.
         self.cuts_slices = not (sync.incremental and memory.columns)
         self.resources = ResourceCheck(system, sync)
-        self.tables = Tables(system, sync.page_size, self.resources.before_page)
+        self.tables = Tables(system, sync.page_size, self.resources.before_page, sync.types)
 
     @abstractmethod
     def rows(self, read: Read) -> Rows:
@@ -78,8 +77,8 @@ class SapSession(Session):
                 yield page
                 continue
             page = page.select([column.name for column in read.columns]).slice(0, room)
-            if len(page):
-                yield from page.to_batches(max(1, len(page) * _BATCH_BYTES // max(page.nbytes, 1)))
+            for batch in page.to_batches():
+                yield from in_batches(batch)
             if room is not None and (room := room - len(page)) <= 0:
                 break
         yield from self.resources.notices

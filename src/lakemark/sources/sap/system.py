@@ -94,7 +94,7 @@ class System:
         if self.config.time_zone:
             return ZoneInfo(self.config.time_zone)
         with suppress(Raised, KeyError, ValueError):
-            info = self.call("RFC_SYSTEM_INFO")["RFCSI_EXPORT"]
+            [info] = records(self.call("RFC_SYSTEM_INFO"), "RFCSI_EXPORT")
             summer = 3600 if info.get("RFCDAYST") == "X" else 0
             offset = info["RFCTZONE"].strip()
             return timezone(timedelta(seconds=int(offset.strip("-")) * (-1 if "-" in offset else 1) + summer))

@@ -211,7 +211,7 @@ def test_an_expired_token_is_refused_and_a_full_run_mends_it(gateway, sync, keys
 
 def test_a_missing_delta_link_is_looked_up(gateway, sync):
     found = queue(gateway, "additive", omits_delta_link=True)
-    define(sync, filter="PLANT=N1").run()
+    define(sync, filter="DOC<9").run()
     for value in (11, 12):
         put(found, 1, value)
         put(found, 9, value, PLANT="N2")
@@ -229,6 +229,24 @@ def test_a_filter_that_sap_cannot_take_lets_deletes_through_and_drops_strays(gat
     put(found, 5, 10)
     sync.run()
     assert sync.rows("DOC") == [("3",), ("4",), ("5",)]
+
+
+@pytest.mark.parametrize("images", ["after", "before", "slt"])
+@pytest.mark.parametrize("moving", ["", ";NOTE>[TODAY]"])
+def test_a_row_that_changes_so_as_to_leave_the_filter_is_deleted(gateway, sync, images, moving):
+    found = queue(gateway, images, count=4)
+    define(sync, filter=f"PLANT=N1;DOC<4{moving}").run()
+    put(found, 2, 10, PLANT="N2")
+    assert sync.run().deleted == 1
+    assert sync.rows("DOC") == [("1",), ("3",)]
+    assert {call.query["$filter"] for call in gateway.reads_of(found)} == {"DOC lt '4'"}
+
+
+@pytest.mark.parametrize("keys", [{"deletes": "never"}, {"mode": "append"}, SUM], ids=str)
+def test_sap_applies_the_whole_filter_where_no_row_has_to_be_deleted(gateway, sync, keys):
+    found = queue(gateway, "before")
+    define(sync, filter="PLANT=N1", **keys).run()
+    assert gateway.reads_of(found)[0].query["$filter"] == "PLANT eq 'N1'"
 
 
 def test_a_rolled_back_delta_waits_to_be_activated_again(gateway, sync):

@@ -167,7 +167,8 @@ class Olap:
             facts = [
                 fact
                 for fact in facts
-                if _unique(name, fact[name]) not in exceptions and (not listed or _unique(name, fact[name]) in listed)
+                if _unique(name, fact[name]) not in exceptions
+                and (not listed or _unique(name, fact[name]) in listed)
             ]
         groups = {}
         for fact in facts:
@@ -182,7 +183,11 @@ class Olap:
             for key in groups
         ]
         amounts = [
-            [round(Decimal(fact[name]) / (total if name == query.share else 1), 6) for fact in group if name in fact]
+            [
+                round(Decimal(fact[name]) / (total if name == query.share else 1), 6)
+                for fact in group
+                if name in fact
+            ]
             for group in groups.values()
             for name in measures
         ]

@@ -12,11 +12,12 @@ from lakemark.errors import ConfigError, DataError, PassingFault, SourceError
 from lakemark.names import find_name, suggestion
 from lakemark.selection.arrow import rows_where
 from lakemark.selection.relations import Column, Description, Relation
-from lakemark.selection.tree import And, Predicate, Read, all_of, columns_in
+from lakemark.selection.tree import Predicate, Read, all_of, columns_in
 from lakemark.sources.protocol import Notice
 from lakemark.sources.sap.bw.mdx import Grid, bracketed, execute, last_name, metadata, released_queries
 from lakemark.sources.sap.bw.variables import Variable
 from lakemark.sources.sap.session import Rows, SapSession
+from lakemark.sources.strays import terms_of
 
 #: Formulas have no declared scale, and BW reports up to 17 digits.
 _NUMBER = pa.decimal128(38, 17)
@@ -168,7 +169,7 @@ class BexSession(SapSession):
         by_variable: dict[str, list[Predicate]] = {}
         rest = []
         totalled = {each.name for each in self._dimensions if each not in self._drilldown}
-        for term in where.terms if isinstance(where, And) else (where,):
+        for term in terms_of(where):
             names = {column.name for column in columns_in(term)}
             if names & totalled:
                 raise ConfigError(

@@ -17,11 +17,12 @@ import pyarrow.compute as pc
 
 from lakemark.errors import Refused, SourceError
 from lakemark.selection.arrow import rows_where
-from lakemark.selection.tree import EVERYTHING
+from lakemark.selection.tree import EVERYTHING, Predicate
 from lakemark.sources.http import Reply
 from lakemark.sources.protocol import Notice, Position, Reached
+from lakemark.sources.sap.batches import in_batches
 from lakemark.sources.sap.odata.entities import changed_entities
-from lakemark.sources.sap.odata.feed import Feed, Trail, in_batches
+from lakemark.sources.sap.odata.feed import Feed, Trail
 from lakemark.sources.sap.odata.gateway import NotServed
 from lakemark.sources.sap.odata.pages import Page
 from lakemark.sources.sap.odata.record_modes import (
@@ -52,8 +53,8 @@ class Changes:
     max_rows: int | None
     #: Records are folded by key, so archived ones are left out. Otherwise all are kept as they come.
     merges: bool
-    #: A row that changes so that it no longer passes Lakemark's part of the filter is deleted.
-    deletes_strays: bool
+    #: A row that changes so that it no longer passes this part of the filter is deleted.
+    must_pass: Predicate
     #: Numbers of which neither SAP nor the sync says whether they are measures.
     undeclared: tuple[str, ...] = ()
 
@@ -169,13 +170,16 @@ class Changes:
         if self.feed.filter.rest == EVERYTHING:
             return rows
         numbers, modes = pa.arange(0, len(rows)), rows[RECORD_MODE]
-        passing = rows_where(rows.append_column("_number", numbers), self.feed.filter.rest)["_number"]
-        passes = pc.is_in(numbers, passing)
-        if self.deletes_strays and self.position.get("delta"):
-            modes = pc.if_else(pc.and_not(pc.equal(modes, ""), passes), "D", modes)
+        numbered = rows.append_column("_number", numbers)
+
+        def passes(where: Predicate) -> pa.Array:
+            return pc.is_in(numbers, rows_where(numbered, where)["_number"])
+
+        if self.position.get("delta"):
+            modes = pc.if_else(pc.and_not(pc.equal(modes, ""), passes(self.must_pass)), "D", modes)
             rows = rows.drop_columns(RECORD_MODE).append_column(RECORD_MODE, modes)
         # A delete may hold nothing but its key.
-        return rows.filter(pc.or_(passes, pc.equal(modes, "D")))
+        return rows.filter(pc.or_(passes(self.feed.filter.rest), pc.equal(modes, "D")))
 
 
 def _digest(rows: pa.RecordBatch) -> str:

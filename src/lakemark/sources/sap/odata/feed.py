@@ -1,10 +1,8 @@
 """Asking one entity set for pages."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-
-import pyarrow as pa
 
 from lakemark.errors import SourceError
 from lakemark.sources.http import Reply
@@ -18,7 +16,6 @@ log = logging.getLogger(__name__)
 
 #: Called with the page's number, from 0, before it is asked for. It raises if SAP is short of resources.
 BeforePage = Callable[[int], Iterable[Notice]]
-_BATCH_BYTES = 8 * 2**20
 
 
 @dataclass(frozen=True)
@@ -76,8 +73,3 @@ class Trail:
                 "Set a `page_size` above the number of rows, or have the service's paging mended.",
             )
         self._links.add(link)
-
-
-def in_batches(rows: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    step = max(1, len(rows) * _BATCH_BYTES // max(rows.nbytes, 1))
-    return (rows.slice(start, step) for start in range(0, len(rows), step))

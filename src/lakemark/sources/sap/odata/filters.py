@@ -18,6 +18,7 @@ from lakemark.selection.tree import (
 )
 from lakemark.sources.sap.odata.metadata import EntitySet, Property
 from lakemark.sources.sap.odata.values import literal
+from lakemark.sources.strays import terms_of
 
 _OPERATORS = {"=": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
@@ -37,7 +38,7 @@ def split(where: Predicate, entity_set: EntitySet) -> Filter:
     """Push down each condition that the service can take."""
     pushed: list[str] = []
     rest: list[Predicate] = []
-    for term in where.terms if isinstance(where, And) else (where,):
+    for term in terms_of(where):
         compiler = _Compiler(entity_set)
         try:
             text = compiler.condition(term, negated=False)

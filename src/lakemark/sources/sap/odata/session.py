@@ -13,7 +13,7 @@ from lakemark.config.sources import SapConfig
 from lakemark.config.sync import SyncConfig
 from lakemark.errors import ConfigError
 from lakemark.selection.relations import Column, Description, Relation
-from lakemark.selection.tree import Read, columns_in
+from lakemark.selection.tree import Read, all_of, columns_in
 from lakemark.sources.protocol import Clock, Delta, Memory, Part, Position, Reader, Session, SourceObject
 from lakemark.sources.sap.odata.catalogue import find_set, list_sets
 from lakemark.sources.sap.odata.delta import Changes, token_in
@@ -23,6 +23,7 @@ from lakemark.sources.sap.odata.gateway import Gateway
 from lakemark.sources.sap.odata.metadata import EntitySet
 from lakemark.sources.sap.odata.record_modes import CANCEL_FLAG, CONTROL_FIELDS, RECORD_MODE
 from lakemark.sources.sap.odata.scan import Scan, steps_by_key
+from lakemark.sources.strays import fixed_filter, split_by_key, terms_of
 
 _PAGE_ROWS = 50_000
 #: JSON names the field with every value, so 50,000 rows of a wide table would be hundreds of megabytes.
@@ -133,10 +134,15 @@ class ODataSession(Session):
 
     def _changes(self, read: Read, position: Position) -> Changes:
         declared, sync = self._set(read.relation), self._sync
-        # A subscription keeps the filter that it began with, so one that moves with the date stays here.
-        moves = "[" in (sync.filter or "")
-        wanted = Filter("", read.where) if moves else split(read.where, declared)
-        merges = self._merges(declared)
+        merges, fixed = self._merges(declared), fixed_filter(sync, self.describe(read.relation))
+        deletes_strays = merges and "sum" not in (sync.measures or {}).values()
+        # Only V4 promises a tombstone for a row that leaves the filter, so otherwise its changes must come.
+        is_silent = deletes_strays and sync.deletes != "never" and (declared.is_queue or not declared.v4)
+        asked = split_by_key(fixed, (*declared.key, *(sync.key or ())))[0] if is_silent else fixed
+        # A subscription keeps the filter that it began with, so conditions that move with the date stay here.
+        pushed = split(asked, declared)
+        kept = (term for term in terms_of(read.where) if term not in terms_of(asked))
+        wanted = Filter(pushed.text, all_of(pushed.rest, *kept))
         # Only a load that is read to its end shows which of the rows already stored are gone.
         reloads = position.get("restart") or (self._hints and not position)
         return Changes(
@@ -145,7 +151,9 @@ class ODataSession(Session):
             dict(position),
             max_rows=None if reloads else sync.max_rows_per_run,
             merges=merges,
-            deletes_strays=merges and not moves and "sum" not in (sync.measures or {}).values(),
+            must_pass=all_of(
+                *(term for term in terms_of(wanted.rest) if deletes_strays and term in terms_of(fixed))
+            ),
             undeclared=tuple(
                 column.name
                 for column in read.columns

@@ -73,13 +73,15 @@ class SoapConnection(Connection):
 
     def _answer(self, function: str, reply: Reply) -> Element:
         try:
-            answer = fromstring(reply.body).find(f"{{{_ENVELOPE}}}Body/*")
+            answer = fromstring(reply.body).find("{*}Body/*")
         except ParseError:
             answer = None
         if answer is not None and _name(answer).endswith(("Fault", ".Exception")):
-            texts = {_name(part): (part.text or "").strip() for part in answer.iter()}
-            key = texts.get("Name") or texts.get("type") or ""
-            message = texts.get("Text") or texts.get("message") or texts.get("faultstring") or ""
+            texts = {_name(part).lower(): (part.text or "").strip() for part in answer.iter()}
+            reason = texts.get("faultstring", "")
+            named = re.match(r"[A-Z]+(_[A-Z]+)+\b", reason)
+            key = texts.get("name") or texts.get("type") or (named[0] if named else "")
+            message = texts.get("text") or texts.get("message") or reason
             raise raised(function, key, message)
         if answer is None or not reply.ok:
             fault = PassingFault if reply.status >= 500 else SourceError

@@ -11,8 +11,8 @@ from lakemark.sources.sap.dictionary import Form
 if TYPE_CHECKING:
     from lakemark.sources.sap.tables.table import Table, Tables
 
-#: Material valuation names its company code only through the valuation area.
-_BRIDGES = {"T001": "T001K"}
+#: A row may name its company code only through a valuation area, a plant or a sales organisation.
+_BRIDGES = {"T001": (("T001K",), ("T001W", "T001K"), ("TVKO",))}
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,12 @@ class CurrencyRoute:
 def find_route(tables: "Tables", own: "Table", holder: str, name: str) -> CurrencyRoute | None:
     if holder == own.name:
         return CurrencyRoute((name,)) if name in own.fields else None
-    if (other := tables.get(holder)) is None or name not in other.fields:
-        return None
-    if start := _key_within(other, own):
-        return CurrencyRoute(start, ((other, name),))
-    bridge = tables.get(_BRIDGES[holder]) if holder in _BRIDGES else None
-    if bridge and (start := _key_within(bridge, own)):
-        return CurrencyRoute(start, ((bridge, other.key[0].name), (other, name)))
+    for bridges in ((), *_BRIDGES.get(holder, ())):
+        way = [table for each in (*bridges, holder) if (table := tables.get(each))]
+        if len(way) > len(bridges) and (start := _key_within(way[0], own)):
+            steps = tuple(zip(way, [*(table.key[0].name for table in way[1:]), name], strict=True))
+            if all(given in table.fields for table, given in steps):
+                return CurrencyRoute(start, steps)
     return None
 
 

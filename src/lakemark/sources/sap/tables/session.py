@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from lakemark.selection.relations import Description, Relation
 from lakemark.selection.tree import EVERYTHING, Read, columns_in
-from lakemark.sources.protocol import Cuts, Notice
+from lakemark.sources.protocol import Cuts
 from lakemark.sources.sap.session import Rows, SapSession
 from lakemark.sources.sap.tables.table import Table
 from lakemark.sources.sap.values import decode
@@ -44,8 +44,7 @@ def describe_table(relation: Relation, table: Table) -> Description:
 
 
 def table_rows(table: Table, read: Read) -> Rows:
-    yield from table.pages([column.name for column in read.columns], read.where, read.limit)
-    yield from map(Notice, sorted(table.warnings))
+    return table.pages([column.name for column in read.columns], read.where, read.limit)
 
 
 def table_cuts(table: Table, read: Read, rows_per_slice: int, connections: int) -> Cuts | None:

@@ -1,17 +1,21 @@
 """One table or view: a predicate in, typed pages out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from lakemark.errors import SourceError
-from lakemark.names import match_name
+from lakemark.columns.texts import parse_texts
+from lakemark.columns.types import parse_type
+from lakemark.errors import DataError, SourceError
+from lakemark.names import find_name, match_name
 from lakemark.selection.arrow import rows_where
 from lakemark.selection.relations import Column
-from lakemark.selection.tree import EVERYTHING, And, Compare, In, Predicate, Value, all_of, columns_in
+from lakemark.selection.tree import EVERYTHING, Compare, In, Not, Predicate, Value, all_of, columns_in
 from lakemark.sources.sap.currencies import Decimals, on_stored_amounts, true_amounts
 from lakemark.sources.sap.dictionary import STORED_DECIMALS, Field, NotInDictionary, fields_of
 from lakemark.sources.sap.rfc.connection import Raised
@@ -21,6 +25,7 @@ from lakemark.sources.sap.tables.open_sql import Compiler, Condition
 from lakemark.sources.sap.tables.paging import Pager
 from lakemark.sources.sap.tables.read_table import ReadTable
 from lakemark.sources.sap.values import decode
+from lakemark.sources.strays import terms_of
 
 PAGE_SIZE = 50_000
 MAX_KEYS = 500
@@ -32,8 +37,14 @@ class Tables:
     """The tables of a system, each looked up in the dictionary once."""
 
     def __init__(
-        self, system: System, page_size: int | None = None, before_page: Callable[[], object] = tuple
+        self,
+        system: System,
+        page_size: int | None = None,
+        before_page: Callable[[], object] = tuple,
+        types: Mapping[str, str] | None = None,
     ) -> None:
+        self._types = types or {}
+        self._typical: dict[tuple[str, str], str | None] = {}
         self.system, self.page_size, self.before_page = system, page_size, before_page
         self._known: dict[str, Table | None] = {}
 
@@ -62,6 +73,43 @@ class Tables:
             ) from None
         return {name: int(count) for name, count in rows if int(count) != STORED_DECIMALS}
 
+    def amounts(self, owner: str, field: Field, stored: pa.Array, currencies: pa.Array) -> pa.Array:
+        """True amounts. Where a currency is NULL, they are never guessed."""
+        assert field.currency
+        if currencies.null_count and self.currency_decimals and not self._is_wanted_as_stored(owner, field):
+            doubtful = parse_texts(stored, field.stored_type).filter(currencies.is_null())
+            if pc.any(pc.not_equal(doubtful, pa.scalar(0, field.stored_type))).as_py():
+                if field.currency not in self._typical:
+                    self._typical[field.currency] = self._typical_currency(*field.currency)
+                if (typical := self._typical[field.currency]) is None:
+                    as_stored = f"decimal({field.length},{field.decimals})"
+                    raise DataError(
+                        f"The currency of `{field.name}` in {owner} is in {'-'.join(field.currency)}, which not "
+                        "every row leads to. SAP stores 1200 yen as 12.00, so the amount could be wrong.",
+                        "Read a view that holds the currency, leave the field out with `drop_columns`, or take "
+                        f'such amounts as stored with `types: {{{field.name}: "{as_stored}"}}`.',
+                    )
+                currencies = currencies.fill_null(typical)
+        return true_amounts(stored, currencies, field, self.currency_decimals)
+
+    def _is_wanted_as_stored(self, owner: str, field: Field) -> bool:
+        name = find_name(f"{owner}_{field.name}", self._types) or find_name(field.name, self._types)
+        return name is not None and parse_type(self._types[name]) == field.stored_type
+
+    def _typical_currency(self, holder: str, name: str) -> str | None:
+        """Any currency in that field, if all of them have the same decimals: it then matters not which applies."""
+        table, decimals = self.get(holder), self.currency_decimals
+        with suppress(Raised):
+            if table and name in table.fields:
+                column = table.column(name)
+                filled = Compare(column, "!=", "")
+                for (sample,) in table.look_up(name, filled, limit=1):
+                    alike = tuple((each,) for each in decimals if decimals[each] == decimals.get(sample))
+                    odd = tuple((each,) for each in decimals)
+                    unlike = Not(In((column,), alike)) if alike else In((column,), odd)
+                    return None if table.look_up(name, filled, unlike, limit=1) else str(sample)
+        return None
+
 
 class Table:
     def __init__(self, tables: Tables, name: str, fields: Sequence[Field]) -> None:
@@ -73,7 +121,6 @@ class Table:
         self._client_field = first if first.datatype == "CLNT" and first.is_key and name != "T000" else None
         #: The key by which pages are cut.
         self.key = tuple(field for field in fields if field.is_key and field is not self._client_field)
-        self.warnings: set[str] = set()
 
     def column(self, name: str) -> Column:
         return self.fields[match_name(name, self.fields, f"field in {self.name}")].column
@@ -133,7 +180,7 @@ class Table:
         """What SAP can select, and what is left to select here."""
         pushed: list[Predicate] = []
         rest: list[Predicate] = []
-        for term in where.terms if isinstance(where, And) else (where,):
+        for term in terms_of(where):
             can_push = all(self._can_select_by(self.fields[column.name]) for column in columns_in(term))
             (pushed if can_push else rest).append(term)
         predicate = all_of(*pushed)
@@ -166,17 +213,11 @@ class Table:
     ) -> pa.Table:
         unknown = pa.nulls(len(texts), pa.string())
         currencies = {place: route.currencies(texts) if route else unknown for place, route in routes.items()}
-        self.warnings.update(
-            f"The currency {'-'.join(place)} could not be found for some rows of {self.name}. "
-            "Their amounts are as SAP stores them, with two decimals whatever the currency."
-            for place, found in currencies.items()
-            if found.null_count
-        )
         columns = {}
         for field in fields:
             values = decode(texts[field.name].combine_chunks(), field)
             if field.currency:
                 held_in = currencies.get(field.currency, unknown)
-                values = true_amounts(values, held_in, field, self._tables.currency_decimals)
+                values = self._tables.amounts(self.name, field, values, held_in)
             columns[field.name] = values
         return pa.table(columns)

@@ -1,0 +1,27 @@
+"""A source that applies a sync's filter to its changes says nothing of a row that changes so as to leave it."""
+
+from collections.abc import Iterable
+from datetime import date
+
+from lakemark.config.sync import SyncConfig
+from lakemark.names import find_name
+from lakemark.selection.filters import parse_filter, without_moving_parts
+from lakemark.selection.relations import Description
+from lakemark.selection.tree import EVERYTHING, And, Predicate, all_of, columns_in
+
+
+def fixed_filter(sync: SyncConfig, description: Description) -> Predicate:
+    """What every stored row has to pass. One that a date function has left behind may stay."""
+    text = sync.filter and without_moving_parts(sync.filter)
+    return parse_filter(text, description, date.min) if text else EVERYTHING
+
+
+def terms_of(where: Predicate) -> tuple[Predicate, ...]:
+    return where.terms if isinstance(where, And) else (where,)
+
+
+def split_by_key(where: Predicate, key: Iterable[str]) -> tuple[Predicate, Predicate]:
+    """The conditions on `key` alone, which no change can break, and the others."""
+    names, terms = list(key), terms_of(where)
+    steady = [term for term in terms if all(find_name(each.name, names) for each in columns_in(term))]
+    return all_of(*steady), all_of(*(term for term in terms if term not in steady))
