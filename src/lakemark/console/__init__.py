@@ -1,0 +1,1 @@
+"""The web console: a thin client of the Python API."""

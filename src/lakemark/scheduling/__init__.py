@@ -1,0 +1,1 @@
+"""Runs syncs and activations when they are due, for as long as `lakemark serve` lives."""
