@@ -197,5 +197,9 @@ def _last_index(events: tuple[Any, ...]) -> int:
     return max(
         int(event.end_mark.index)
         for event in events
-        if not isinstance(event, yaml.CollectionEndEvent) or event.start_mark.index < event.end_mark.index
+        if not isinstance(event, yaml.CollectionEndEvent) or _is_written(event)
     )
+
+
+def _is_written(event: Any) -> bool:
+    return bool(event.start_mark.index < event.end_mark.index)

@@ -100,6 +100,8 @@ export function editorPage(view, existing) {
   view.render = () => {
     if (!state.ready) return notice(opened.error) ?? empty("Loading…");
     const isBlank = !existing && !state.values?.object && !state.values?.query && state.tab === "Basic";
+    const hasBadFilter = state.tab === "Basic" && state.values?.filter && columns.value?.problem;
+    const verdict = hasBadFilter ? h("span.badge.bad", "check the filter") : h("span.badge.good", "valid");
     const rows = (found) => (found.rows.length ? grid(found) : empty("The source has no rows that fit."));
     return [
       heading(existing ? "Edit sync" : "New sync", state.name || "Unnamed", null, null),
@@ -108,7 +110,7 @@ export function editorPage(view, existing) {
       Boolean(preview.busy || preview.value || preview.error)
         && h("div", { id: "preview" }, card("Preview", h("small", "The first rows, as the table would hold them"), loaded(preview, rows))),
       h("div.card.actions",
-        h("div", isBlank ? h("small", "Choose an object to read.") : notice(state.problem) ?? h("span.badge.good", "valid")),
+        h("div", isBlank ? h("small", "Choose an object to read.") : notice(state.problem) ?? verdict),
         h("a.button", { href: existing ? link("sync", existing) : "#/" }, "Cancel"),
         button("Preview rows", showPreview, { disabled: preview.busy }),
         button("Save", save, { class: "primary", disabled: !state.name })),

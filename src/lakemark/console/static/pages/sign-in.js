@@ -20,7 +20,7 @@ export function signInPage(view) {
   view.render = () => h("form.card.padded.stack.sign-in", { onsubmit },
     h("h1", "Sign in"),
     h("p", prose("Open the address that `lakemark serve` printed, or paste its token here.")),
-    h("label.field", "Token", h("input", { name: "token", type: "password", required: true, autofocus: true })),
+    h("label.field", "Token", h("input", { name: "token", type: "password", autocomplete: "off", required: true, autofocus: true })),
     notice(problem),
     h("button.primary", "Sign in"));
 }
