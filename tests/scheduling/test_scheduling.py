@@ -1,6 +1,7 @@
 import json
 import threading
 from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import lakemark
 from lakemark.scheduling.queue import Job, Queue
@@ -51,3 +52,22 @@ def test_a_failure_alerts_is_late_and_skips_what_comes_after(tmp_path):
     assert [scheduler.outcomes[name].result.status for name in "ab"] == ["failed", "skipped"]
     assert json.loads((tmp_path / "alert.json").read_text())["sync"] == "a"
     assert scheduler.project.status("a")[0].late
+
+
+def test_a_webhook_gets_the_failed_result(tmp_path):
+    received = []
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Hook) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        sync = {"source": "erp", "object": "t", "on_failure": f"http://127.0.0.1:{server.server_port}/"}
+        config = lakemark.ProjectConfig(
+            sources={"erp": "sqlite:///missing.db"}, syncs={"a": sync}, folder=tmp_path
+        )
+        [result] = lakemark.Project(config).run()
+    assert [(each["status"], each["text"]) for each in received] == [("failed", result.error)]
