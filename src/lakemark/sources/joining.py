@@ -16,6 +16,7 @@ from lakemark.selection.relations import Column, Description, Relation
 from lakemark.selection.tree import EVERYTHING, And, In, Not, Or, Predicate, Read, Within, all_of, columns_in
 from lakemark.sources.fetching import alternatives, among, distinct, fetch
 from lakemark.sources.protocol import Clock, Cuts, Delta, Notice, Position, Reached, Reader, Session
+from lakemark.sources.strays import terms_of
 
 #: Up to this many rows selected in the further table lead the join, which spares a read of all of the first.
 _FEW_ROWS = 20_000
@@ -52,7 +53,7 @@ class _Join:
     def divide(self, where: Predicate) -> tuple[Predicate, Predicate, Predicate]:
         """The terms on the left side, on the right side in its own names, and on both."""
         sides: tuple[list[Predicate], ...] = ([], [], [])
-        for term in where.terms if isinstance(where, And) else (where,):
+        for term in terms_of(where):
             on_right = {column.name in self.originals for column in columns_in(term)}
             sides[2 if len(on_right) == 2 else int(True in on_right)].append(term)
         left, right, mixed = (all_of(*terms) for terms in sides)

@@ -16,6 +16,12 @@ def fixed_filter(sync: SyncConfig, description: Description) -> Predicate:
     return parse_filter(text, description, date.min) if text else EVERYTHING
 
 
+def can_delete_strays(sync: SyncConfig, description: Description) -> bool:
+    """Under a coarser key than the source's, a row outside the filter may share it with one inside."""
+    is_fine = sync.key is None or all(find_name(name, sync.key) for name in description.key)
+    return bool(description.key) and is_fine and "sum" not in (sync.measures or {}).values()
+
+
 def terms_of(where: Predicate) -> tuple[Predicate, ...]:
     return where.terms if isinstance(where, And) else (where,)
 

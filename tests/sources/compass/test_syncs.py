@@ -168,6 +168,27 @@ def test_a_filter_hides_neither_a_delete_nor_a_row_that_leaves_it(lake, sync, in
     assert (found.missing, found.extra, found.changed) == (0, 0, 0)
 
 
+@pytest.mark.parametrize("has_catalog", [True, False])
+def test_under_a_coarser_key_a_row_outside_the_filter_deletes_no_other(lake, sync, has_catalog):
+    lake.has_catalog = has_catalog
+    lake.create("parts", "firm INT, part INT, state VARCHAR, deleted BOOLEAN", ["firm", "part"])
+    lake.send("parts", firm=1, part=1, state="in")
+    sync.define(object="parts", key="part", incremental="lastModified", filter="state=in").run()
+    lake.send("parts", firm=2, part=1, state="out")
+    sync.run()
+    assert sync.rows("firm") == [(1,)]
+
+
+def test_comparing_keys_finds_what_the_filter_of_a_query_hides(lake, sync):
+    stock(lake)
+    keys = {"key": "item", "deleted_when": "deleted = true", "filter": "price>100", "deletes": "always"}
+    sync.define(query=VENDOR_EXAMPLE.replace("ln_tcemm112", "items"), incremental=WINDOW, **keys).run()
+    lake.send("items", item="Bike", deleted=True)
+    lake.send("items", item="Scooter", price=99)
+    sync.run()
+    assert sync.rows("item") == [("Skateboard",)]
+
+
 @pytest.mark.parametrize(("replace", "left"), [("own", ["Bike", "Skateboard"]), ("table", ["Skateboard"])])
 def test_a_snapshot_replaces_its_own_rows_or_the_table(lake, sync, replace, left):
     stock(lake)

@@ -31,4 +31,5 @@ def test_tables_sync_with_two_modules_and_any_spelling(any_sap, lake, spelling):
     sap.update("ZDOC", "ID = 'B'", NET="2.00", AEDAT=f"{sap.now:%Y%m%d}")
     assert lake.changes() == (0, 1, 0)
     assert lake.rows("ID TEXT NET") == [("A", " a&b", 1), ("B", " a&b", 2), ("C", " a&b", 1)]
+    assert [found.name for found in lake.project.discover("sap", "zdoc")] == ["ZDOC"]
     assert "no table or view named `ZNONE`" in lake.define(sap, "ZNONE").failure()

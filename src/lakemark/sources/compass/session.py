@@ -27,7 +27,7 @@ from lakemark.sources.compass.reading import RECORD_MODE, STRAY, ResultReader
 from lakemark.sources.compass.tenant import Tenant
 from lakemark.sources.protocol import Clock, Reader, Session
 from lakemark.sources.sql.dialect import enclosed
-from lakemark.sources.strays import fixed_filter, split_by_key, terms_of
+from lakemark.sources.strays import can_delete_strays, fixed_filter, split_by_key, terms_of
 
 #: A page may hold 10 MB, which wider rows than these would exceed. It is then halved.
 _PAGE_ROWS = 25_000
@@ -106,11 +106,9 @@ class CompassSession(Session):
 
     def _must_pass(self, description: Description, read: Read) -> list[Predicate]:
         """The conditions of the read that a change to a stored row can break."""
-        steady = (
-            *description.key,
-            *(self._sync.key or ()),
-            *(c.name for c in description.columns if c.hidden),
-        )
+        if not can_delete_strays(self._sync, description):
+            return []
+        steady = (*description.key, *(column.name for column in description.columns if column.hidden))
         _, others = split_by_key(fixed_filter(self._sync, description), steady)
         return [term for term in terms_of(others) if term in terms_of(read.where)]
 

@@ -57,15 +57,22 @@ def discover(system: System, pattern: str, kind: str) -> list[SourceObject]:
             if _fits(name, named) or (words and words.casefold() in label.casefold())
         }
     elif kind in _DIRECTORIES:
-        tables, labels = Tables(system), {}
+        tables, labels, refusal = Tables(system), {}, None
         try:
             for directory in _DIRECTORIES[kind]:
                 labels |= _search(tables, directory, named, words)
-        except Raised:
-            # A user who may read a table, but not the directory, can still look at that table.
-            if not (words and _DIRECTORIES[kind] is _TABLES and tables.get(words.upper())):
-                raise
+        except Raised as error:
+            refusal = error
+        # A table can be looked at even where the directory is not to be had.
+        if (
+            not labels
+            and words.split() == [words]
+            and _DIRECTORIES[kind] is _TABLES
+            and tables.get(words.upper())
+        ):
             labels = {words.upper(): ""}
+        elif refusal:
+            raise refusal
     else:
         raise ConfigError(f"SAP has no objects of the kind `{kind}`.")
     names = sorted(labels, key=lambda name: (not _fits(name, named), name))

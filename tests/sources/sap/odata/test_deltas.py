@@ -249,6 +249,15 @@ def test_sap_applies_the_whole_filter_where_no_row_has_to_be_deleted(gateway, sy
     assert gateway.reads_of(found)[0].query["$filter"] == "PLANT eq 'N1'"
 
 
+def test_under_a_coarser_key_a_row_outside_the_filter_deletes_no_other(gateway, sync):
+    found = queue(gateway, count=1)
+    put(found, 2, 20, NOTE="out")
+    define(sync, key="PLANT", filter="NOTE=in").run()
+    put(found, 2, 21, NOTE="out")
+    sync.run()
+    assert sync.rows("DOC") == [("1",)]
+
+
 def test_a_rolled_back_delta_waits_to_be_activated_again(gateway, sync):
     found = queue(gateway, "additive")
     define(sync).run()

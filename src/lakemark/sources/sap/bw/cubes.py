@@ -11,7 +11,7 @@ from lakemark.errors import SourceError
 from lakemark.names import find_name
 from lakemark.selection.arrow import rows_where
 from lakemark.selection.relations import Description, Relation
-from lakemark.selection.tree import And, Compare, In, IsNull, Or, Predicate, Read, columns_in
+from lakemark.selection.tree import Compare, In, IsNull, Or, Predicate, Read, columns_in
 from lakemark.sources.sap.bw.provider import Provider, Request, classic_loads
 from lakemark.sources.sap.currencies import true_amounts
 from lakemark.sources.sap.dictionary import Field, Form
@@ -20,6 +20,7 @@ from lakemark.sources.sap.rfc.connection import Values, check_return, records
 from lakemark.sources.sap.session import Rows
 from lakemark.sources.sap.tables.table import PAGE_SIZE, Tables
 from lakemark.sources.sap.values import decode
+from lakemark.sources.strays import terms_of
 
 _FUNCTION = "RSDRI_INFOPROV_READ_RFC"
 _REQUEST = "0REQUID"
@@ -134,7 +135,7 @@ class Cube(Provider):
         fields = {field.name: field for field in self.characteristics if field.name != _REQUEST}
         by_name: dict[str, list[Range]] = {}
         limits = []
-        for term in where.terms if isinstance(where, And) else (where,):
+        for term in terms_of(where):
             names = {column.name for column in columns_in(term)}
             if (
                 len(names) == 1

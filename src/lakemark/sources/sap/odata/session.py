@@ -23,7 +23,7 @@ from lakemark.sources.sap.odata.gateway import Gateway
 from lakemark.sources.sap.odata.metadata import EntitySet
 from lakemark.sources.sap.odata.record_modes import CANCEL_FLAG, CONTROL_FIELDS, RECORD_MODE
 from lakemark.sources.sap.odata.scan import Scan, steps_by_key
-from lakemark.sources.strays import fixed_filter, split_by_key, terms_of
+from lakemark.sources.strays import can_delete_strays, fixed_filter, split_by_key, terms_of
 
 _PAGE_ROWS = 50_000
 #: JSON names the field with every value, so 50,000 rows of a wide table would be hundreds of megabytes.
@@ -134,11 +134,12 @@ class ODataSession(Session):
 
     def _changes(self, read: Read, position: Position) -> Changes:
         declared, sync = self._set(read.relation), self._sync
-        merges, fixed = self._merges(declared), fixed_filter(sync, self.describe(read.relation))
-        deletes_strays = merges and "sum" not in (sync.measures or {}).values()
+        merges, description = self._merges(declared), self.describe(read.relation)
+        fixed = fixed_filter(sync, description)
+        deletes_strays = merges and can_delete_strays(sync, description)
         # Only V4 promises a tombstone for a row that leaves the filter, so otherwise its changes must come.
         is_silent = deletes_strays and sync.deletes != "never" and (declared.is_queue or not declared.v4)
-        asked = split_by_key(fixed, (*declared.key, *(sync.key or ())))[0] if is_silent else fixed
+        asked = split_by_key(fixed, declared.key)[0] if is_silent else fixed
         # A subscription keeps the filter that it began with, so conditions that move with the date stay here.
         pushed = split(asked, declared)
         kept = (term for term in terms_of(read.where) if term not in terms_of(asked))
