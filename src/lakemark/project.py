@@ -1,10 +1,13 @@
-"""A project: one configuration and its lake. Every command is a call on this class or on a `Table`."""
+"""A project: one configuration and its lake. Every command is a call on this class or on a `Table`.
+
+What a run does not need is imported on first use, since start-up is most of an idle run.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import pyarrow as pa
 
@@ -28,17 +31,15 @@ from lakemark.runs import reports
 from lakemark.runs.environment import Environment, Options
 from lakemark.runs.journal import announcer
 from lakemark.runs.maintenance import maintain
-from lakemark.runs.preview import preview
-from lakemark.runs.queries import query
 from lakemark.runs.runner import Runner, dependencies, in_order, plan_sync
-from lakemark.runs.verification import verify
-from lakemark.runs.watermarks import reset_watermark, set_watermark
 from lakemark.selection.relations import Description, Relation
 from lakemark.selection.variables import names_in
 from lakemark.sources.protocol import Memory, SourceObject
 from lakemark.store.draft import lake_faults
 from lakemark.store.tasks import Executor, Threads
-from lakemark.table import Table
+
+if TYPE_CHECKING:
+    from lakemark.table import Table
 
 Engine = Literal["threads", "ray"]
 Listener = Callable[[Progress], None]
@@ -109,6 +110,8 @@ class Project:
         progress: Listener | None = None,
     ) -> Verification:
         """Compare source and table, keys and values. `repair` mends the table."""
+        from lakemark.runs.verification import verify
+
         name = self._environment.sync_name(sync)
         workshop = replace(
             self._environment.workshop(self.config.table_of(name)), announce=announcer(name, progress)
@@ -125,8 +128,10 @@ class Project:
         with lake_faults(self._environment.storage):
             return reports.table_names(self._environment)
 
-    def table(self, name: str) -> Table:
+    def table(self, name: str) -> "Table":
         """A table of the lake. One that no sync feeds comes into being with its first `load`."""
+        from lakemark.table import Table
+
         return Table(
             self._environment,
             find_name(name, self._environment.feeders) or find_name(name, self.tables()) or name,
@@ -134,6 +139,8 @@ class Project:
 
     def sql(self, sql: str) -> pa.RecordBatchReader:
         """Query the tables, their change logs and history, `lakemark.runs` and `lakemark.watermarks`."""
+        from lakemark.runs.queries import query
+
         with lake_faults(self._environment.storage):
             return query(self._environment, sql)
 
@@ -164,6 +171,8 @@ class Project:
 
     def preview(self, sync: str | SyncConfig, rows: int = 20) -> pa.Table:
         """The first rows that a sync, saved or not, would store."""
+        from lakemark.runs.preview import preview
+
         name = self._environment.sync_name(sync) if isinstance(sync, str) else "preview"
         return preview(
             self._environment, name, self.config.syncs[name] if isinstance(sync, str) else sync, rows
@@ -196,6 +205,8 @@ class Watermark:
 
     def set(self, value: Scalar | Mapping[str, Scalar]) -> WatermarkEntry:
         """Make the next run read from `value`, or from a value for each field."""
+        from lakemark.runs.watermarks import set_watermark
+
         texts = (
             {name: str(each) for name, each in value.items()} if isinstance(value, Mapping) else str(value)
         )
@@ -203,6 +214,8 @@ class Watermark:
 
     def reset(self) -> WatermarkEntry:
         """Make the next run read everything and replace the sync's rows."""
+        from lakemark.runs.watermarks import reset_watermark
+
         return reset_watermark(self._environment, self.sync)
 
 

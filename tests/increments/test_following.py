@@ -1,6 +1,7 @@
 import pytest
 
 from tests.lab import ago
+from tests.servers import execute
 
 TWIN = {"type": "twin", "table": "vbak", "mapping": "VBAP-VBELN=VBAK-VBELN", "fields": ["upd_tmstmp"]}
 
@@ -143,3 +144,43 @@ def test_keys_too_long_for_tabkey(sap, form):
     document(sap, 2, "a", key[:70] if form == "cut off" else guid, table="LONG")
     assert sap.run().read == {"guid": 1, "cut off": 2, "unknown guid": 3}[form]
     assert in_step(sap, "long")
+
+
+def test_an_item_that_is_deleted_and_comes_back_the_same_arrives_again(sap):
+    sap.define("vbap", incremental=TWIN)
+    sap.run()
+    for change in (
+        "select 1",
+        "delete from vbap where rowid = 1",
+        "insert into vbap values ('100', '70', '000010', 1)",
+    ):
+        sap.execute(change)
+        stamp(sap, 70)
+        sap.run()
+        assert in_step(sap)
+
+
+@pytest.mark.parametrize("keys", [{"mode": "append"}, {"key": "mandt", "measures": {"qty": "sum"}}])
+def test_the_unchanged_items_of_an_old_header_do_not_count_again(sap, keys):
+    sap.define("vbap", incremental=TWIN | {"overlap": "0s"}, **keys)
+    sap.run()
+    for order in (71, 70):
+        sap.execute(f"update vbak set upd_tmstmp = '{ago(days=order - 69)}' where vbeln = '{order}'")
+        sap.execute(f"insert into vbap values ('100', '{order}', '000040', 1)")
+        sap.run()
+    assert sap.frame("vbap")["qty"].sum() == 11
+
+
+@pytest.mark.parametrize(("header", "item"), [("char", "varchar"), ("varchar", "char")])
+def test_blank_padded_keys_find_their_twins(lab, postgres_url, header, item):
+    execute(
+        postgres_url,
+        f"create table h (id {header}(10) primary key, at timestamp); insert into h values ('A1', '2024-01-01')",
+        f"create table i (id {item}(10), n int, v int, primary key (id, n)); insert into i values ('A1', 1, 1), ('A1', 2, 1)",
+    )
+    lab.settings["sources"]["erp"] = postgres_url
+    lab.define("i", incremental={"type": "twin", "table": "h", "mapping": "i-id=h-id", "fields": ["at"]})
+    lab.run()
+    execute(postgres_url, "update h set at = localtimestamp; update i set v = 2; delete from i where n = 2")
+    lab.run()
+    assert lab.rows("i", "n", "v") == [(1, 2)]

@@ -1,5 +1,8 @@
+from datetime import timedelta
+
 import pytest
 
+import lakemark
 from tests.lab import ago
 
 
@@ -90,3 +93,47 @@ def test_parameters_become_quoted_literals(feed):
     assert feed.run().inserted == 2
     assert feed.run(parameters={"currency": "USD"}).inserted == 1
     assert feed.run(parameters={"currency": "' or 1=1 --"}).inserted == 0
+
+
+@pytest.mark.parametrize("snapshots", [True, False])
+def test_a_capped_window_keeps_its_start(feed, snapshots):
+    window(feed, "variation", fields=["variation"], snapshots=snapshots)
+    feed.define("feed", key="id", max_rows_per_run=2)
+    feed.execute("update feed set variation = 9 where id = 1")
+    while feed.run().more:
+        pass
+    assert feed.rows("feed", "id") == [(1,), (2,), (3,)]
+
+
+@pytest.mark.parametrize(
+    ("first", "values"), [("000001", ("000017", "000018")), ("20240101", ("20240102", "20240103"))]
+)
+def test_a_text_field_takes_its_spelling_from_start(lab, first, values):
+    lab.execute(f"create table feed (id integer, ts varchar(8)); insert into feed values (1, '{values[0]}')")
+    window(lab, "ts", fields=["ts"])
+    assert "`start`" in lab.refusal("feed")
+    window(lab, "ts", fields=["ts"], start=first)
+    lab.run()
+    lab.execute(f"insert into feed values (2, '{values[1]}')")
+    lab.run()
+    assert lab.rows("feed", "id") == [(1,), (2,)]
+
+
+def test_a_value_ahead_of_the_clock_is_never_the_start_point(feed):
+    window(feed, "at", fields=["at"], snapshots=False)
+    feed.execute(f"insert into feed values (4, 4, '{ago(hours=-3)}', 'EUR')")
+    feed.run()
+    assert start(feed) == "2024-03-01 00:00:00"
+    with pytest.raises(lakemark.ConfigError, match="ahead of the source's clock"):
+        feed.project.watermark("feed").set("2207-01-01")
+
+
+def test_a_filtered_window_compares_keys_by_default(feed):
+    window(feed, "variation", fields=["variation"])
+    feed.define("feed", key="id", filter="currency=EUR")
+    feed.project.watermark("feed").set(1)
+    feed.run()
+    feed.execute("update feed set currency = 'USD', variation = 4 where id = 1")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lakemark.runs.planning._COMPARE_KEYS_EVERY", timedelta(microseconds=1))
+        assert feed.run().deleted == 1

@@ -2,6 +2,7 @@ from decimal import Decimal
 
 import pytest
 
+import lakemark
 from tests.lab import ago
 
 
@@ -84,10 +85,14 @@ def test_wider_types_rewrite_table_log_and_inbound(stock, activate):
     stock.define("stock", activate=activate)
     stock.execute(f"update stock set qty = 5, at = '{ago(seconds=1)}' where id = 9")
     stock.run()
-    stock.define("stock", types={"id": "string", "qty": "decimal(25,1)"})
+    stock.define("stock", types={"qty": "decimal(25,1)"} | ({"id": "string"} if activate == "auto" else {}))
     stock.run()
     stock.project.table("stock").activate()
-    assert stock.rows("stock", "id", "qty") == [("10", Decimal(1)), ("8", Decimal(3)), ("9", Decimal(5))]
+    assert stock.query("select id::text, qty from stock order by 2") == [
+        ("10", 1),
+        ("8", 3),
+        ("9", Decimal(5)),
+    ]
     stock.assert_log_replays("stock", ["qty"])
 
 
@@ -137,3 +142,92 @@ def test_a_column_that_is_dropped_and_wanted_again_still_replays(stock):
     stock.run()
     assert stock.rows("stock", "id", "plant") == [(10, "N1"), (8, None), (9, "N1")]
     stock.assert_log_replays("stock", ["qty"])
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"mode": "append"}, {"columns": {"amount": "qty"}}),
+        ({"deletes": "never"}, {"columns": {"amount": "qty"}}),
+        ({"deletes": "never", "types": {"id": "string"}}, {"types": None}),
+        ({"deletes": "never", "incremental": None}, {"object": "other"}),
+    ],
+)
+def test_a_change_that_would_blank_or_double_kept_rows_is_refused(stock, before, after):
+    stock.execute("create view other as select * from stock")
+    stock.define("stock", key="id", **before)
+    stock.run()
+    stock.define("stock", **after)
+    assert "--full" in stock.refusal("stock")
+
+
+def test_a_new_secret_reloads_a_hashed_key(stock):
+    stock.define("stock", protect={"id": "hash"})
+    for secret in ("a long enough secret", "another long secret"):
+        stock.settings["protect_key"] = secret
+        stock.run()
+        assert stock.frame("stock").height == 3
+    stock.assert_log_replays("stock")
+
+
+def test_taking_a_formula_off_appended_rows_does_not_double_them(stock):
+    stock.define("stock", mode="append", columns={"qty": "qty * 2"})
+    stock.run()
+    stock.define("stock", columns=None)
+    stock.run()
+    assert stock.rows("stock", "qty") == [(1,), (2,), (3,)]
+
+
+def test_a_capped_snapshot_starts_again_when_its_definition_changes(stock):
+    stock.define("stock", mode="snapshot", incremental=None, max_rows_per_run=2)
+    stock.run()
+    stock.define("stock", protect={"plant": "mask"})
+    while stock.run().more:
+        pass
+    assert stock.rows("stock", "plant") == [("**",)] * 3
+
+
+def test_the_syncs_of_one_table_protect_alike_and_keep_their_names(stock):
+    stock.define("stock", table="all", protect={"plant": "mask"})
+    stock.define("second", object="stock", table="all")
+    assert "same `protect`" in stock.refusal("second")
+    stock.define("second", protect={"plant": "mask"})
+    stock.run()
+    stock.syncs["third"] = stock.syncs.pop("second")
+    assert "Call the sync `second` again" in stock.refusal("third")
+
+
+def test_a_watermark_column_that_changes_its_case_keeps_its_mark(stock):
+    stock.define("stock", mode="append")
+    stock.run()
+    stock.execute('alter table stock rename at to "AT"')
+    result = stock.run()
+    assert (result.inserted, result.warnings) == (0, [])
+
+
+@pytest.mark.parametrize("change", [{"measures": {"qty": "min"}}, {"filter": "qty<2"}])
+def test_extremes_are_not_merged_across_definitions(stock, change):
+    stock.define("stock", key="plant", measures={"qty": "max"})
+    stock.run()
+    stock.define("stock", **change)
+    assert "--full" in stock.refusal("stock")
+    stock.run(full=True)
+    assert ("N1", 1) in stock.rows("stock", "plant", "qty")
+
+
+def test_the_load_after_a_key_change_cannot_be_rolled_back(stock):
+    stock.run()
+    stock.define("stock", key="plant, qty")
+    request = stock.run().request
+    with pytest.raises(lakemark.Refused, match="emptied"):
+        stock.project.table("stock").rollback(request)
+
+
+def test_a_column_that_the_source_dropped_long_ago_can_be_dropped_too(stock):
+    stock.run()
+    stock.execute("alter table stock drop column plant")
+    stock.run()
+    stock.define("stock", drop_columns=["plant"])
+    stock.run()
+    stock.assert_idle()
+    assert "plant" not in stock.frame("stock").columns

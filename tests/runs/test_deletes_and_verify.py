@@ -166,3 +166,12 @@ def test_a_reload_of_full_files_does_not_add_their_sums_again(lab):
     lab.run()
     lab.run(full=True)
     assert lab.rows("stock") == [(1, 2)]
+
+
+def test_a_row_that_changes_so_as_to_leave_the_filter_goes_at_once(items):
+    items.define("items", deletes=None, filter="gone!=X")
+    items.run()
+    items.execute(f"update items set gone = 'X', at = '{ago(seconds=1)}' where id = 2")
+    assert items.run().deleted == 1
+    items.assert_idle()
+    assert items.project.verify("items").equal

@@ -120,7 +120,7 @@ def test_readers_see_a_whole_table_and_the_next_run_needs_no_help(tmp_path, oper
         lab.run()
         assert lab.rows("t", "id", "qty") == lab.select("select id, qty from t")
         assert lab.rows("mart") == lab.select(TOTALS)
-        assert not [path for path in lab.lake.rglob("staging/*/*")]
+        assert not list(lab.lake.rglob("staging/*/*"))
         if mode == "merge":
             lab.assert_log_replays("t")
     assert at >= 3

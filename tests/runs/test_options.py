@@ -193,3 +193,45 @@ def test_on_failure_gets_the_error_as_data(people):
     people.refusal("people")
     assert "touch hacked" in json.loads((people.folder / "told.json").read_text())["error"]
     assert not (people.folder / "hacked").exists()
+
+
+def test_a_cap_does_not_cut_a_reload_short(lab):
+    numbers(lab, 25)
+    lab.define("t", key="a", measures={"value": "sum"})
+    lab.run()
+    lab.define("t", max_rows_per_run=10)
+    lab.assert_idle()
+    assert lab.frame("t")["value"].sum() == 25
+
+
+@pytest.mark.parametrize(
+    "keys", [{"mode": "snapshot"}, {"mode": "append"}, {"key": "a", "measures": {"value": "sum"}}]
+)
+def test_taking_the_cap_off_in_mid_window_reads_only_the_rest(lab, keys):
+    numbers(lab, 25)
+    lab.define("t", incremental="at", max_rows_per_run=10, **keys)
+    lab.run()
+    lab.define("t", max_rows_per_run=None)
+    lab.run()
+    assert lab.frame("t")["value"].sum() == 25
+
+
+def test_the_versions_of_a_key_are_not_split_between_pages(lab):
+    lab.execute(
+        "create table t (n integer primary key, id integer, at date);"
+        "insert into t values (1, 1, '2024-02-01'), (2, 2, '2024-01-01'), (3, 1, '2024-01-01')"
+    )
+    lab.define("t", key="id", incremental="at", max_rows_per_run=2, deletes="never")
+    while lab.run().more:
+        pass
+    assert lab.rows("t", "n") == [(1,), (2,)]
+
+
+def test_appended_rows_that_were_missing_from_one_full_read_do_not_come_twice(lab):
+    numbers(lab, 4)
+    lab.define("t", mode="append")
+    lab.run()
+    lab.execute("create table aside as select * from t where b < 2; delete from t where b < 2")
+    lab.run()
+    lab.execute("insert into t select * from aside")
+    lab.assert_idle()

@@ -148,3 +148,40 @@ def test_a_value_that_makes_no_sense_is_refused(orders, value, message):
     with pytest.raises(lakemark.ConfigError, match=message):
         orders.project.watermark("orders").set(value)
     assert orders.project.watermark("orders").show() is None
+
+
+@pytest.mark.parametrize("way", ["reset", "waiting", "capped", "other field"])
+def test_no_detour_makes_a_rewind_count_sums_twice(orders, way):
+    keys = {"waiting": {"activate": "manual"}, "capped": {"max_rows_per_run": 2}}.get(way, {})
+    orders.define("orders", measures={"value": "sum"}, **keys)
+    orders.run()
+    if way == "reset":
+        orders.project.watermark("orders").reset()
+    if way == "other field":
+        orders.define("orders", incremental="id")
+    with pytest.raises(lakemark.Refused, match="a second time"):
+        orders.project.watermark("orders").set("1" if way == "other field" else "2024-01-01")
+
+
+def test_a_rewind_tells_appended_rows_apart_by_their_protected_values(lab):
+    lab.settings["protect_key"] = "a long enough secret"
+    lab.execute(
+        "create table t (day date, who text); insert into t (rowid, day, who) values (2, '2024-01-01', 'm')"
+    )
+    lab.define("t", incremental="day", protect={"who": "encrypt"})
+    lab.run()
+    lab.execute("insert into t (rowid, day, who) values (1, '2024-01-01', 'a')")
+    lab.project.watermark("t").set("2024-01-01")
+    lab.run()
+    assert lab.query("select decrypt(who) from t order by 1") == [("a",), ("m",)]
+
+
+@pytest.mark.parametrize("mode", ["merge", "append"])
+def test_a_full_run_mends_a_table_that_has_lost_a_file(orders, mode):
+    orders.define("orders", mode=mode)
+    orders.run()
+    next((orders.lake / "orders").glob("*.parquet")).unlink()
+    with pytest.raises(lakemark.LakeError, match="--full"):
+        orders.project.table("orders").read().read_all()
+    orders.run(full=True)
+    assert ids(orders) == [1, 2, 3]

@@ -118,3 +118,24 @@ def test_a_correction_that_could_be_in_the_files_own_spelling_is_refused(plan):
     table = plan.project.table("de")
     with pytest.raises(lakemark.DataError, match="thousands mark"):
         table.correct(edited(table.errors(), 0, v="1.500"))
+
+
+def test_a_bad_row_that_only_a_comparison_finds_reaches_the_stack(lab):
+    lab.execute(
+        "create table t (id integer primary key, v integer, day date); insert into t values (1, 1, '2024-06-01')"
+    )
+    lab.define("t", incremental="day", bad_values="divert", deletes="always")
+    lab.run()
+    lab.execute("insert into t values (2, 'bad', '2020-01-01')")
+    assert lab.project.verify("t").missing == 1
+    lab.run()
+    lab.assert_idle()
+    assert lab.project.table("t").errors()["v"].to_pylist() == ["bad"]
+    assert lab.project.verify("t").equal
+
+
+def test_a_key_waits_behind_the_stack_whatever_bad_values_says_now(plan):
+    plan.define("plan", bad_values="fail")
+    plan.drop("b.csv", "2,22")
+    plan.run()
+    assert plan.project.table("plan").errors()["amount"].to_pylist() == ["oops", "21", "22"]

@@ -47,6 +47,8 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Arrow's allocator would hand each freed batch back to the system, and fault the same pages in for the next.
     os.environ.setdefault("MIMALLOC_PURGE_DELAY", "250")
+    # pydantic would read every installed package's metadata, in search of plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "true")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

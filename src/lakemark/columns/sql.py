@@ -29,7 +29,7 @@ def mentioned(names: Iterable[str], sql: str) -> list[str]:
 def database(
     tables: Mapping[str, Any], *, memory: str | None = "256MB", readable: str | None = None
 ) -> Iterator["DuckDBPyConnection"]:
-    """A connection that sees `tables`, reaches no network and no folder but `readable`, and spills to disk beyond `memory`."""
+    """A connection that reaches no network and no folder but `readable`, and spills beyond `memory`."""
     import duckdb
 
     with TemporaryDirectory(prefix="lakemark-") as spill:

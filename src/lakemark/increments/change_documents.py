@@ -50,7 +50,9 @@ def documents_window(situation: Situation) -> Window:
         identity = tuple(map(followed_table.column, ("OBJECTID", "CHANGENR")))
         read = Read(followed_table.relation, identity, _of_class(situation, followed_table))
     followed = follow(situation, window, read)
-    everything = Window(lambda _: followed.advance, start=window.start, bounds=window.bounds)
+    everything = Window(
+        lambda _: followed.advance, grouped_by=tuple(key), start=window.start, bounds=window.bounds
+    )
     if followed.changed is None:
         return everything
     if followed_table is items:

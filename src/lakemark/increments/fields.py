@@ -11,6 +11,7 @@ from lakemark.errors import ConfigError
 from lakemark.increments.gauge import Gauge, Readings
 from lakemark.increments.marks import Mark, Track
 from lakemark.increments.scales import (
+    CounterScale,
     Scale,
     TimeScale,
     find_form,
@@ -52,8 +53,9 @@ class Fields:
         tracks = tuple(self._track(scale) for scale in scales if isinstance(scale, Scale))
         if unordered := [name for name in scales if isinstance(name, str)]:
             warning = (
-                f"`{unordered[0]}` is not a safe watermark: its values are neither times nor numbers of a fixed "
-                "width. Every run reads all rows. Choose another field, or make it a number with an `expression`."
+                f"`{self.situation.incremental.sql or unordered[0]}` is not a safe watermark: its values are "
+                "neither times nor numbers of a fixed width. Every run reads all rows. "
+                "Choose another field, or make it a number with an `expression`."
             )
             return Window(lambda readings: Advance(warnings=(warning,)))
         # A field that has never had a value selects every row that has one now.
@@ -104,11 +106,7 @@ class Fields:
                 point = scale.read(
                     values[name].replace(" ", "") if scale.form.startswith("counter") else values[name]
                 )
-                if isinstance(scale, TimeScale) and point > scale.bound(self.situation.clock):
-                    raise ConfigError(
-                        f"`{values[name]}` lies ahead of the source's clock, so changes until then would be lost.",
-                        "Set a value that has passed.",
-                    )
+                self.situation.refuse_future(scale, point)
                 start = self._start(scale) if position.get(name) or self.situation.has_rows else point
                 position[name] = Mark(point, point, point, start=start and min(start, point)).saved(scale)
             shown[name] = position.get(name, {}).get("high")
@@ -117,7 +115,7 @@ class Fields:
     def _scale(self, group: tuple[Column, ...], given: str | None = None) -> Scale | str | None:
         """None if the field has no value yet, and its name if its values have no safe order."""
         name = "+".join(column.name for column in group)
-        saved = self.situation.position.get(name, {}).get("form")
+        saved = self.situation.saved(name).get("form")
         if saved and needs_sample(group):
             return scale_of(group, saved)
         sample = self._sample(group) if needs_sample(group) else [[]]
@@ -141,16 +139,18 @@ class Fields:
         return [[text.strip() for text in values if text.strip()] for values in texts]
 
     def _start(self, scale: Scale) -> int | None:
-        start = self.situation.position.get(scale.name, {}).get("start") or self.situation.incremental.start
+        start = self.situation.saved(scale.name).get("start") or self.situation.incremental.start
         return None if start is None else scale.read(str(start))
 
     def _track(self, scale: Scale) -> Track:
         situation = self.situation
-        saved = situation.position.get(scale.name)
+        saved = situation.saved(scale.name)
         start = self._start(scale)
         mark = Mark.restored(saved, scale) if saved else Mark(floor=start, free_floor=start)
         if situation.bounds is not None and scale.name in situation.bounds:
             bound = situation.bounds[scale.name]
+        elif isinstance(scale, CounterScale) and scale.per_second:
+            bound = int(situation.clock.now.timestamp() * scale.per_second)
         else:
             bound = (
                 scale.bound(situation.clock) if isinstance(scale, TimeScale) else self._highest(scale, mark)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from lakemark.columns.keys import Mask, as_mask
 from lakemark.increments.marks import Track
-from lakemark.increments.scales import HOUR, TimeScale
+from lakemark.increments.scales import HOUR, CounterScale, TimeScale
 from lakemark.selection.relations import Column
 
 
@@ -84,6 +84,8 @@ def _read(track: Track, points: pa.Array, rows: pa.RecordBatch) -> Readings:
             # A zoneless time may just be from a zone further east.
             grace = HOUR // 4 if scale.is_zoned else 26 * HOUR
             readings.future[scale.name] = int(_at_least(points, track.bound + grace).sum())
+        elif isinstance(scale, CounterScale) and scale.per_second:
+            readings.future[scale.name] = int(_at_least(points, track.bound + 900 * scale.per_second).sum())
         highest = pc.max(points.filter(~_at_least(points, track.bound + 1)))
     if highest.is_valid:
         exact = None

@@ -181,7 +181,7 @@ class TimeScale(Scale):
         moment = to_moment(point)
         if self.form in ("digit_date", "digit_time"):
             fraction = f".{moment.microsecond:06d}" if moment.microsecond else ""
-            return f"{self.literal(point)}{fraction}"
+            return f"{self.literal(point)!s}{fraction}"
         if self.step == DAY:
             return moment.date().isoformat()
         return (moment.replace(tzinfo=UTC) if self.is_zoned else moment).isoformat(" ")
@@ -200,6 +200,11 @@ class CounterScale(Scale):
     def _decimals(self) -> int:
         kind = self.columns[0].type
         return kind.scale if pa.types.is_decimal(kind) and len(self.columns) == 1 else 0
+
+    @property
+    def per_second(self) -> int:
+        """For Unix time; otherwise 0."""
+        return int(self.form.partition("/")[2] or 0)
 
     def points(self, rows: pa.RecordBatch) -> pa.Array:
         if len(self.columns) > 1:
@@ -322,12 +327,23 @@ def _single_form(column: Column, values: list[str]) -> str | None:
     if is_number_as_text(column):
         return "counter" if all(value.lstrip("-").isdigit() for value in values) else None
     if not pa.types.is_string(kind):
-        return None if pa.types.is_binary(kind) or pa.types.is_boolean(kind) else "counter"
+        return (
+            None if pa.types.is_binary(kind) or pa.types.is_boolean(kind) else _counter_form(column, values)
+        )
     width = len(values[0])
     same_width = all(value.isdigit() and len(value) == width for value in values)
     # Without leading zeros or a declared width, 99 may be followed by 100, which sorts before it.
     padded = column.zero_padded or column.length == width or any(value[0] == "0" for value in values)
     return f"counter:{width}" if same_width and padded and width <= 38 else None
+
+
+def _counter_form(column: Column, values: list[str]) -> str:
+    """Unix time counts like any number, except that the clock bounds it. Its size alone could be an id's."""
+    is_named_so = re.search(r"(?i)_at$|_on$|time|stamp|date|^ts$|_ts$|modified|updated|changed", column.name)
+    for per_second in (1, 1000, 1_000_000) if is_named_so and pa.types.is_integer(column.type) else ():
+        if sum(9e8 < int(value) / per_second < 4e9 for value in values) > len(values) / 2:
+            return f"counter/{per_second}"
+    return "counter"
 
 
 def is_number_as_text(column: Column) -> bool:

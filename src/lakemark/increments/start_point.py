@@ -11,8 +11,17 @@ from lakemark.config.sync import Scalar
 from lakemark.errors import ConfigError
 from lakemark.increments.gauge import Gauge, Readings
 from lakemark.increments.marks import Mark, Track
-from lakemark.increments.scales import CounterScale, Scale, TimeScale, find_form, scale_of
+from lakemark.increments.scales import (
+    CounterScale,
+    Scale,
+    TimeScale,
+    find_form,
+    is_number_as_text,
+    is_time_as_text,
+    scale_of,
+)
 from lakemark.increments.window import Advance, Situation, Window
+from lakemark.names import match_name
 from lakemark.selection.relations import Column
 
 VARIABLE = "loadstartpoint"
@@ -36,16 +45,23 @@ class StartPoint:
         column = self.situation.description.column(incremental.fields[0])
         if pa.types.is_temporal(column.type):
             return scale_of((column,), find_form((column,), [[]]) or "wall")
-        is_time = (
-            pa.types.is_string(column.type)
-            and not is_count(incremental.start)
-            and "variation" not in column.name.lower()
-        )
-        return TimeScale((column,), "iso") if is_time else CounterScale((column,), "counter")
+        start = incremental.start
+        if not pa.types.is_string(column.type) or is_number_as_text(column):
+            return CounterScale((column,), "counter")
+        if isinstance(start, str) and (form := find_form((column,), [[start]])):
+            return scale_of((column,), form)
+        if start is None and self.situation.session.can_join and not is_time_as_text(column):
+            raise ConfigError(
+                f"`{column.name}` is text, so the window cannot know how to spell `%loadstartpoint%`.",
+                'Give a `start` in the column\'s own spelling, such as "20240101" or "000001".',
+            )
+        # A query service may declare no types at all.
+        is_counter = is_count(start) or "variation" in column.name.lower()
+        return CounterScale((column,), "counter") if is_counter else TimeScale((column,), "iso")
 
     def window(self) -> Window:
         situation, scale = self.situation, self._scale
-        saved = situation.position.get(scale.name)
+        saved = situation.saved(scale.name)
         usable = saved and (situation.incremental.snapshots or saved.get("set"))
         mark = Mark.restored(saved, scale) if saved and usable else self._fallback(scale)
         clock, overlap = situation.clock, situation.incremental.overlap
@@ -59,6 +75,12 @@ class StartPoint:
                 and scale.columns == (_CLOCK,)
             ):
                 overlap = timedelta(minutes=15)
+        first = self._first(scale)
+        floor = first if mark.floor is None else mark.floor
+        if situation.bounds:
+            # The pages so far have raised the table's highest value, and the clock has moved on.
+            bound, floor = situation.bounds["end"], situation.bounds["start"] or 0
+            mark = mark if usable else Mark(floor=floor, free_floor=floor)
         track = Track(scale, mark, clock, overlap, bound)
         gauge = Gauge((track,)) if situation.incremental.fields else None
 
@@ -70,24 +92,28 @@ class StartPoint:
             moved = moved if gauge else replace(moved, trail=())
             return Advance({scale.name: moved.saved(scale)}, moved.shown(scale))
 
-        first = self._first(scale)
-        floor = first if mark.floor is None else mark.floor
         return Window(
             advance,
             complete=floor == first and not saved,
             gauge=gauge,
             trusts_source=True,
             start=scale.show(floor),
+            bounds={"start": floor, "end": bound},
             start_points=(
                 _value(scale, floor),
                 _value(scale, first),
-                0 if isinstance(scale, CounterScale) else EARLIEST_TIME,
+                _value(scale, scale.read("0" if isinstance(scale, CounterScale) else str(EARLIEST_TIME))),
             ),
         )
 
     def overridden(self, value: str | Mapping[str, str]) -> Advance:
         scale = self._scale
-        point = scale.read(value if isinstance(value, str) else next(iter(value.values())))
+        if not isinstance(value, str):
+            value = {match_name(name, [scale.name], "watermark field"): text for name, text in value.items()}[
+                scale.name
+            ]
+        point = scale.read(value)
+        self.situation.refuse_future(scale, point)
         return Advance(
             {scale.name: Mark(point, point, point).saved(scale) | {"set": True}}, scale.show(point)
         )
@@ -119,6 +145,6 @@ def _value(scale: Scale, point: int) -> Scalar:
     if isinstance(scale, TimeScale) and scale.spelling == "iso":
         scale = replace(scale, form="wall")
     assert isinstance(scale, TimeScale | CounterScale)
-    value = scale.literal(point)
-    assert isinstance(value, int | Decimal | date)
+    value = scale.show(point) if scale.form.startswith("counter:") else scale.literal(point)
+    assert isinstance(value, int | Decimal | date | str)
     return value

@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from lakemark.increments.fields import Fields
 from lakemark.increments.following import follow
 from lakemark.increments.window import Situation, Window
@@ -33,11 +36,19 @@ def twin_window(situation: Situation) -> Window:
     followed = follow(situation, window, Read(twin.relation, theirs, narrowed))
     whole = having_twin(all_of(narrowed, window.from_start))
     answer = Window(
-        lambda _: followed.advance, (whole,), from_start=whole, start=window.start, bounds=window.bounds
+        lambda _: followed.advance,
+        (whole,),
+        from_start=whole,
+        grouped_by=own,
+        start=window.start,
+        bounds=window.bounds,
     )
     if followed.changed is None:
         return answer
-    changed = distinct(followed.changed)
+    trimmed = (
+        pc.utf8_rtrim(values, " ") if column.is_blank_padded else values
+        for column, values in zip(theirs, followed.changed.columns, strict=True)
+    )
+    changed = distinct(pa.table(list(trimmed), [column.name for column in own]))
     # The very keys that were seen, and not the window again: a source may have moved on in between.
-    scope = changed.rename_columns([column.name for column in own])
-    return replace(answer, selections=(among(own, changed),), complete=False, scopes=(scope,))
+    return replace(answer, selections=(among(own, changed),), complete=False, scopes=(changed,))

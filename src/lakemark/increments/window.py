@@ -7,7 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from lakemark.config.sync import Incremental, Scalar
+from lakemark.errors import ConfigError
 from lakemark.increments.gauge import Gauge, Readings
+from lakemark.increments.scales import Scale, TimeScale
+from lakemark.names import find_name
 from lakemark.selection.relations import Column, Description
 from lakemark.selection.tree import EVERYTHING, Predicate
 from lakemark.sources.protocol import Clock, Session
@@ -29,6 +32,17 @@ class Situation:
     has_rows: bool = False
     #: The table's highest value of a source column.
     highest_stored: Callable[[Column], str | None] = lambda column: None
+
+    def saved(self, field: str) -> dict[str, Any]:
+        """A field's mark, also if the source has since changed the case of its name."""
+        return dict(self.position.get(find_name(field, self.position) or "", {}))
+
+    def refuse_future(self, scale: Scale, point: int) -> None:
+        if isinstance(scale, TimeScale) and point > scale.bound(self.clock):
+            raise ConfigError(
+                f"`{scale.show(point)}` lies ahead of the source's clock, so changes until then would be lost.",
+                "Give a value that has passed.",
+            )
 
 
 @dataclass(frozen=True)
@@ -55,6 +69,8 @@ class Window:
     trusts_source: bool = False
     #: Values of some source columns. Every row with these values is read, so one that is not has been deleted.
     scopes: tuple[pa.Table, ...] = ()
+    #: Rows come in whole groups by these columns, however old they are.
+    grouped_by: tuple[Column, ...] = ()
     start: str | None = None
     #: For a query: the value of `%loadstartpoint%` for this run, at `start`, and with no lower limit.
     start_points: tuple[Scalar, Scalar, Scalar] | None = None

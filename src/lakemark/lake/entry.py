@@ -102,6 +102,7 @@ class SourceColumn:
     kept_as_text: bool = False
     hidden: bool = False
     is_record_mode: bool = False
+    in_key: bool = False
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ def definition_of(survey: Survey) -> dict[str, str]:
     protections = sorted(
         (carried.name, carried.protection) for carried in shape.carried if carried.protection
     )
+    folds = {c.name: c.aggregation for c in survey.design.columns if c.aggregation not in (None, "overwrite")}
     return {
         "source": digest(
             survey.source.identity(sync), sync.kind, sync.context, joins, sync.inputs, sync.output
@@ -42,7 +43,7 @@ def definition_of(survey: Survey) -> dict[str, str]:
         ),
         "transformation": digest(
             sorted(shape.formulas.items()),
-            (shape.record_mode, shape.deleted_when, shape.summed, shape.extremes),
+            (shape.record_mode, shape.deleted_when, sorted(folds.items())),
             protections and (protections, shape.protector.derived("definition")),
         ),
         # A before image has to be taken from the group that its row was added to.
@@ -50,8 +51,20 @@ def definition_of(survey: Survey) -> dict[str, str]:
             shape.images == "add" and [each.request for each in shape.lookups.values()]
         ),
         LOST_WATERMARK: "",
+        "key": digest(_key_form(survey)),
         "set of columns": digest(sorted((c.name, str(c.type)) for c in shape.carried)),
     }
+
+
+def _key_form(survey: Survey) -> list[object]:
+    """Empty where the key is stored just as the source gives it."""
+    shape, key = survey.design.shape, survey.design.layout.key
+    secret = shape.protector.derived("definition")
+    changed = [c for c in shape.carried if c.name in key and (c.protection or c.type != c.source.type)]
+    return [
+        *((c.name, c.type, c.protection and secret) for c in changed),
+        *(shape.formulas[name] for name in key if name in shape.formulas),
+    ]
 
 
 def mirrors_source(survey: Survey) -> bool:
@@ -68,9 +81,16 @@ def mirrors_source(survey: Survey) -> bool:
     )
 
 
+def has_changed(survey: Survey, part: str) -> bool:
+    return part in survey.state.definition and survey.state.definition[part] != definition_of(survey)[part]
+
+
 def key_has_changed(survey: Survey) -> bool:
+    """Its columns, or the form in which their values are stored."""
     stored, wanted = ({*layout.key} - {"_sync"} for layout in (survey.entry.layout, survey.design.layout))
-    return bool(survey.entry.layout.columns) and stored != wanted
+    return bool(survey.entry.layout.columns) and (
+        stored != wanted or (bool(wanted) and has_changed(survey, "key"))
+    )
 
 
 def restart_for_change(survey: Survey) -> Restart | None:
@@ -81,9 +101,15 @@ def restart_for_change(survey: Survey) -> Restart | None:
         ):
             raise _refusal(survey, "key or mode")
         return Restart("the key or mode has changed", replaces=True)
-    changed = [
-        part for part, value in definition_of(survey).items() if state.definition.get(part, value) != value
-    ]
+    changed = [part for part in definition_of(survey) if part != "key" and has_changed(survey, part)]
+    names = {
+        column.name: column.stored_as for column in design.remembered if column.type and column.stored_as
+    }
+    is_renamed = any(
+        column.stored_as not in (None, names.get(column.name, column.stored_as)) for column in state.columns
+    )
+    if is_renamed and (survey.entry.files or survey.entry.waiting) and not mirrors_source(survey):
+        raise _refusal(survey, "name of a column")
     if not (state.definition or design.shape.owner) and set(survey.entry.syncs) - {survey.name}:
         # The rows are those of a sync that has been renamed or replaced.
         changed = ["source"]
@@ -94,22 +120,43 @@ def restart_for_change(survey: Survey) -> Restart | None:
     ):
         # Records that are past cannot gain a column, and those to come need no reload for it.
         changed = [part for part in changed if part != "set of columns"]
-    if not changed or design.mode == "snapshot" or not (survey.uses_delta or survey.sync.incremental):
+    always_replaces = design.mode == "snapshot" or (
+        design.layout.aggregates("sum") and not (survey.uses_delta or survey.sync.incremental)
+    )
+    if not changed or (always_replaces and not state.partial):
         return None
     reason = f"the {' and the '.join(changed)} changed"
-    if survey.sync.source == LAKE_SOURCE or not (survey.entry.files or survey.entry.waiting):
+    if (
+        always_replaces
+        or survey.sync.source == LAKE_SOURCE
+        or not (survey.entry.files or survey.entry.waiting)
+    ):
         return Restart(reason, replaces=True)
     if survey.session.has_lost_rows() and LOST_WATERMARK not in changed:
         # A reload of what is left would put old values over newer ones.
         return None
     is_other_system = "source" in changed and not mirrors_source(survey) and not survey.session.numbers_lines
     # Appended rows can be told from the table itself, or by their file. Sums and queued events cannot.
-    would_double = design.layout.aggregates("sum") or (
-        design.adds_up and survey.uses_delta and not survey.session.numbers_lines
-    )
+    would_double = any(
+        layout.aggregates("sum", "min", "max") for layout in (design.layout, survey.entry.layout)
+    ) or (design.adds_up and survey.uses_delta and not survey.session.numbers_lines)
     if is_other_system or would_double:
         raise _refusal(survey, changed[0])
     return Restart(reason, replaces=False)
+
+
+def refuse_renamed_feeder(survey: Survey) -> None:
+    """In a table that several syncs feed, rows belong to a sync by its name."""
+    if survey.state.definition or not survey.design.shape.owner or survey.sync.replace == "table":
+        return
+    feeders, source = survey.environment.config.syncs, definition_of(survey)["source"]
+    for name, state in survey.entry.syncs.items():
+        if name not in feeders and state.definition.get("source") == source:
+            raise Refused(
+                f"The table already holds these rows as those of the sync `{name}`, "
+                f"and `{survey.name}` would add them again.",
+                f"Call the sync `{name}` again, or load a new table.",
+            )
 
 
 def _refusal(survey: Survey, part: str) -> Refused:

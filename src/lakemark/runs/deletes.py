@@ -5,15 +5,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lakemark.columns.sql import holds, mentioned
-from lakemark.columns.types import conform
+from lakemark.columns.texts import parse_texts
 from lakemark.errors import Refused
+from lakemark.runs.harvest import Harvest
 from lakemark.runs.planning import Plan
-from lakemark.runs.slicing import Harvest, read_in_full, rules_for
-from lakemark.selection.tree import Read, all_of
+from lakemark.runs.read_rules import rules_for
+from lakemark.runs.slicing import read_in_full
+from lakemark.selection.tree import Not, Read, all_of, columns_in
 from lakemark.shaping.shape import Shape
-from lakemark.sources.fetching import among
+from lakemark.sources.fetching import among, fetch
 from lakemark.store.comparison import Answer, Question, compare
 from lakemark.store.draft import Draft
 from lakemark.store.error_stack import read_stack
@@ -34,6 +37,7 @@ class Settlement:
     is_thorough: bool = False
     #: Rows that a watermark had missed.
     missed: int = 0
+    fetched: Harvest | None = None
 
 
 def settle(plan: Plan, draft: Draft, harvest: Harvest) -> Settlement:
@@ -126,11 +130,13 @@ def _compare_keys(plan: Plan, draft: Draft, question: Question, passes: Sequence
     deletes = _guarded(plan, vanished, trusted=not found)
     missed = vanished if plan.whole == plan.widest or plan.is_complete else ask(plan.whole, with_marks)[0]
     count = Staged(missed.corrections).rows if not draft.entry.layout.aggregates("sum") else 0
-    fetched = _fetch(plan, draft, Staged(missed.corrections)) if count else []
-    return Settlement(after=(*deletes, *fetched), is_thorough=True, missed=count)
+    fetched = _fetch(plan, draft, Staged(missed.corrections)) if count else None
+    loaded = fetched.passes() if fetched else []
+    count = min(count, sum(staged.rows for staged in loaded))
+    return Settlement((), (*deletes, *loaded), True, count, fetched)
 
 
-def _fetch(plan: Plan, draft: Draft, keys: Staged) -> list[Staged]:
+def _fetch(plan: Plan, draft: Draft, keys: Staged) -> Harvest:
     design, read = plan.survey.design, plan.whole
     carried = [
         each for name in design.key if (each := design.carried(name)) and each.type == each.source.type
@@ -141,24 +147,35 @@ def _fetch(plan: Plan, draft: Draft, keys: Staged) -> list[Staged]:
         )
         read = replace(read, where=all_of(read.where, among([each.source for each in carried], rows)))
     rules = rules_for(plan, draft)
-    return read_in_full(
-        plan, draft, replace(rules, gauge=rules.gauge if rules.keeps_recency else None), read
-    ).passes()
+    return read_in_full(plan, draft, replace(rules, gauge=rules.gauge if rules.keeps_recency else None), read)
 
 
 def _stored_scopes(plan: Plan, draft: Draft) -> tuple[pa.Table, ...]:
     """The window's scopes in the table's terms. One that the table cannot express is left to the key comparison."""
     survey, scopes = plan.survey, []
     is_moving = plan.read.where != plan.widest.where
-    for scope in () if is_moving else plan.window.scopes:
-        names = [survey.stored_name(survey.description.column(name)) for name in scope.schema.names]
-        if all(names) and len(scope):
-            scopes.append(_as_stored(scope.rename_columns(names), draft))
+    for scope in (*(() if is_moving else plan.window.scopes), *_left_the_filter(plan)):
+        columns = [survey.description.column(name) for name in scope.schema.names]
+        names = [name for column in columns if (name := survey.stored_name(column))]
+        if len(names) == len(columns) and len(scope):
+            padded = (
+                pc.utf8_rpad(values, c.length) if c.is_blank_padded else values
+                for c, values in zip(columns, scope.columns, strict=True)
+            )
+            types = (draft.entry.layout.schema.field(name).type for name in names)
+            scopes.append(pa.table(list(map(parse_texts, padded, types)), names).drop_null())
     return tuple(scopes)
 
 
-def _as_stored(rows: pa.Table, draft: Draft) -> pa.Table:
-    return conform(rows, pa.schema([draft.entry.layout.schema.field(name) for name in rows.schema.names]))
+def _left_the_filter(plan: Plan) -> list[pa.Table]:
+    """The keys of rows that have changed and no longer pass the filter, such as an order that has been closed."""
+    survey, window, wanted = plan.survey, plan.window, plan.widest.where
+    key = tuple(map(survey.description.column, survey.description.key))
+    is_plain = window.gauge and not window.trusts_source and survey.design.key_is_declared
+    if not is_plain or set(columns_in(wanted)) <= set(key) or len(key) != len(survey.design.key):
+        return []
+    where = all_of(*window.selections, Not(wanted))
+    return [fetch(survey.session, Read(plan.read.relation, key, where, limit=_MOST_FETCHED))]
 
 
 def _guarded(plan: Plan, answer: Answer, *, trusted: bool = False) -> tuple[Staged, ...]:

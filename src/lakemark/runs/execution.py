@@ -2,23 +2,24 @@
 
 import logging
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lakemark.columns import own
-from lakemark.columns.hashes import DIGEST
+from lakemark.columns.hashes import hash_rows
 from lakemark.errors import Refused
-from lakemark.increments.gauge import Readings
-from lakemark.lake.entry import DataFile, Partial, SyncState
-from lakemark.lake.parquet import read_files, write_file
+from lakemark.lake.entry import DataFile, SyncState
+from lakemark.lake.parquet import write_file
 from lakemark.results import RequestInfo, RunResult
-from lakemark.runs.definition import definition_of, key_has_changed
+from lakemark.runs.definition import key_has_changed
 from lakemark.runs.deletes import Settlement, may_clear, settle
+from lakemark.runs.harvest import Harvest
+from lakemark.runs.next_state import next_state
 from lakemark.runs.planning import Plan
-from lakemark.runs.slicing import Harvest, read_window, surviving_stack
+from lakemark.runs.read_rules import surviving_stack
+from lakemark.runs.slicing import read_window
 from lakemark.store.draft import Draft
-from lakemark.store.error_stack import read_stack
 from lakemark.store.inbound import Load, load_and_activate, put_in_inbound
 from lakemark.store.recovery import discard_foreign_changes
 from lakemark.store.replay import delete_all
@@ -32,12 +33,10 @@ from lakemark.store.seen import (
     is_repeat,
     without_repeats,
 )
+from lakemark.store.staging import Staged
 from lakemark.store.unkeyed import Portion, append
 
 log = logging.getLogger(__name__)
-
-#: An idle run commits only to shed more stale hashes than this.
-_STALE_HASHES = 100_000
 
 
 def execute(plan: Plan, draft: Draft) -> RunResult:
@@ -57,7 +56,7 @@ def execute(plan: Plan, draft: Draft) -> RunResult:
 def prepare_table(plan: Plan, draft: Draft) -> None:
     """Give the table the plan's columns and key, as part of the run's one commit."""
     survey = plan.survey
-    if draft.head.condition not in ("intact", "mendable"):
+    if plan.restart and plan.restart.replaces:
         discard_foreign_changes(draft)
     if key_has_changed(survey):
         if draft.entry.layout.key:
@@ -71,7 +70,7 @@ def prepare_table(plan: Plan, draft: Draft) -> None:
         )
     if not plan.layout.is_shared:
         draft.update(syncs={name: state for name, state in draft.entry.syncs.items() if name == survey.name})
-    stored = draft.entry.layout
+    stored = survey.entry.layout
     if plan.layout == survey.design.layout and plan.replaces and not stored.key and not plan.layout.is_shared:
         draft.update(layout=plan.layout)
     else:
@@ -113,15 +112,30 @@ class _Execution:
         fresh = harvest.records - (repeats.count if repeats else 0)
         if draft.entry.layout.key:
             settlement = settle(plan, draft, harvest)
+            self._keep_bad_values(settlement.fetched)
             requests = self._merge(repeats, settlement)
         else:
             settlement, requests = Settlement(), self._append(repeats)
-        state = self._next_state(repeats, settlement)
+        state = next_state(plan, draft, harvest, repeats, settlement)
         draft.set_state(name, state)
         has_moved = draft.entry.last_request > first_request or state.watermark != plan.survey.state.watermark
         if has_moved and state.watermark is not None:
             draft.note_watermark(name, "load", plan.window.start, draft.entry.last_request or None)
         return replace(_result(plan, draft, fresh + settlement.missed, requests), more=harvest.more)
+
+    def _keep_bad_values(self, fetched: Harvest | None) -> None:
+        """Rows that a key comparison fetches meet `bad_values` like any others."""
+        draft, name = self.draft, self.plan.survey.name
+        draft.warnings += fetched.warnings() if fetched else []
+        if diverted := fetched and fetched.diverted(draft.storage):
+            state = draft.entry.syncs[name]
+            draft.set_state(name, replace(state, error_stack=(*state.error_stack, *self._stacked(diverted))))
+
+    def _stacked(self, diverted: pa.Table) -> tuple[DataFile, ...]:
+        draft = self.draft
+        where = f"See `lakemark errors {draft.ledger.table}`."
+        draft.warnings.append(f"{len(diverted):,} record(s) went to the error stack. {where}")
+        return draft.keep([write_file(draft.storage, draft.folder, diverted.drop_columns(own.RECORD))])
 
     def _repeats(self) -> Repeats | None:
         plan, draft = self.plan, self.draft
@@ -132,29 +146,25 @@ class _Execution:
             return find_repeats(draft.storage, stored, self.harvest.hashes, STORED_HASH)
         return None
 
-    def _drop(self, repeats: Repeats | None) -> None:
-        harvest = self.harvest
+    def _drop(self, repeats: Repeats | None, *, keeps_rivals: bool = False) -> None:
+        harvest, staged = self.harvest, [result.staged for result in self.harvest.results]
         if repeats is None or not repeats.count:
             return
         if repeats.count == harvest.records:
-            harvest.results = [
-                replace(result, staged=replace(result.staged, items=())) for result in harvest.results
-            ]
-            return
-        thinned = without_repeats(
-            self.draft, harvest.stage, [result.staged for result in harvest.results], repeats
-        )
+            staged = [Staged() for _ in staged]
+        else:
+            staged = without_repeats(self.draft, harvest.stage, staged, repeats, keeps_rivals=keeps_rivals)
         harvest.results = [
-            replace(result, staged=staged) for result, staged in zip(harvest.results, thinned, strict=True)
+            replace(result, staged=rest) for result, rest in zip(harvest.results, staged, strict=True)
         ]
 
     def _merge(self, repeats: Repeats | None, settlement: Settlement) -> list[RequestInfo]:
         plan, draft, harvest = self.plan, self.draft, self.harvest
         survey = plan.survey
-        # Where a key may repeat, a new row has to meet the rows that it competes with.
-        is_contested = not (survey.design.key_is_declared or harvest.ordered)
-        if not is_contested or (repeats and repeats.count == harvest.records):
-            self._drop(repeats)
+        self._drop(repeats, keeps_rivals=not (survey.design.key_is_declared or harvest.ordered))
+        if settlement.missed:
+            missed = f"{settlement.missed:,} row(s) that the watermark had missed"
+            draft.warnings.append(f"Comparing keys found {missed}, and loaded them.")
         passes = (*settlement.before, *harvest.passes(), *settlement.after)
         load = Load(
             survey.name,
@@ -185,13 +195,13 @@ class _Execution:
             plan.restart and repeats and set(plan.layout.schema.names) - set(survey.entry.layout.schema.names)
         ):
             draft.warnings.append(
-                "The table holds rows that the source no longer has, so its old rows stay as they are, without "
+                "The table holds rows or columns that the source no longer has, so its old rows stay, without "
                 "the new columns. `lakemark run --full` replaces them with the source's present rows."
             )
         elif labels := frozenset(part.label for part in harvest.parts if part.is_file):
             replacing = replace(survey.portion, labels=labels)
         self._drop(repeats)
-        files = [*(plan.state.partial.files if plan.state.partial else ()), *self._files()]
+        files = [*(plan.state.partial.files if plan.state.partial else ()), *harvest.files]
         if survey.design.mode == "snapshot" and harvest.more:
             return []
         request = append(
@@ -199,97 +209,20 @@ class _Execution:
         )
         return [request] if request else []
 
-    def _files(self) -> list[DataFile]:
-        return [file for staged in self.harvest.passes() for file in staged.files]
-
     def _error_stack(self, repeats: Repeats | None) -> tuple[DataFile, ...]:
         plan, draft = self.plan, self.draft
         old = surviving_stack(plan, draft)
-        new = read_stack(draft.storage, [file for result in self.harvest.results for file in result.diverted])
+        new = self.harvest.diverted(draft.storage)
         if new and repeats:
             new = new.filter(~is_repeat(repeats, new[own.RECORD].cast(pa.int64()).to_numpy()))
-        if new:
-            where = f"See `lakemark errors {draft.ledger.table}`."
-            draft.warnings.append(f"{len(new):,} record(s) went to the error stack. {where}")
-        elif len(old or ()) == sum(file.rows for file in plan.state.error_stack):
-            return plan.state.error_stack
-        parts = [rows for rows in (old, new and new.drop_columns(own.RECORD)) if rows]
-        return draft.keep([write_file(draft.storage, draft.folder, rows) for rows in parts])
-
-    def _next_state(self, repeats: Repeats | None, settlement: Settlement) -> SyncState:
-        plan, draft, harvest = self.plan, self.draft, self.harvest
-        survey, earlier = plan.survey, plan.state.partial
-        state = replace(
-            draft.entry.syncs[survey.name],
-            definition=definition_of(survey),
-            mode=survey.design.mode,
-            columns=survey.design.remembered,
-            override=None,
-            partial=None,
-        )
-        if plan.delta:
-            position = {**state.position, **plan.delta.position, **harvest.position()}
-            reached = [result.watermark for result in harvest.results if result.watermark]
-            watermark = (
-                reached[-1]
-                if reached
-                else harvest.parts[-1].label
-                if harvest.more and harvest.parts
-                else plan.delta.watermark
-            )
-            state = replace(
-                state, position={name: value for name, value in position.items() if value is not None}
-            )
-            if survey.design.mode == "snapshot" and harvest.more:
-                raise Refused(
-                    "A snapshot cannot be read in parts from this source.", "Remove `max_rows_per_run`."
-                )
-            return replace(state, watermark=watermark or state.watermark)
-        hashes = (*(earlier.seen if earlier else ()), *harvest.hashes)
-        harvest.readings.add(Readings(earlier.highs if earlier else {}))
-        if harvest.more:
-            files = (
-                (*(earlier.files if earlier else ()), *self._files())
-                if survey.design.mode == "snapshot"
-                else ()
-            )
-            partial = Partial(
-                plan.begun,
-                harvest.last_key,
-                harvest.readings.highs,
-                draft.keep(hashes),
-                draft.keep(files),
-            )
-            return replace(state, partial=partial)
-        advance = plan.window.advance(harvest.readings)
-        draft.warnings += advance.warnings
-        state = replace(state, position=advance.position, watermark=advance.watermark)
-        if settlement.is_thorough and survey.sync.incremental and plan.delete_interval:
-            state = replace(state, keys_compared=datetime.now(UTC))
-        if settlement.missed:
-            draft.warnings.append(
-                f"Comparing keys found {settlement.missed:,} row(s) that the watermark had missed, and loaded them."
-            )
-        if (
-            settlement.after and not plan.is_complete and not survey.design.adds_up and settlement.is_thorough
-        ) or not harvest.hashing:
-            # The table has changed behind the hashes' back.
-            return replace(state, seen=(), seen_columns=None)
-        is_idle = (
-            plan.repeats_known_by == "hashes" and repeats and repeats.count == harvest.records and not earlier
-        )
-        if is_idle and repeats and repeats.unmatched < _STALE_HASHES:
-            return state
-        return replace(state, seen=draft.keep(_joined(draft, hashes)), seen_columns=plan.hashed_columns)
-
-
-def _joined(draft: Draft, hashes: tuple[DataFile, ...]) -> list[DataFile]:
-    """Each slice leaves a few hashes. One file of them is quicker to read on every run."""
-    if len(hashes) < 2 or sum(file.rows for file in hashes) > draft.workshop.sizing.rows:
-        return list(hashes)
-    return [
-        write_file(draft.storage, draft.folder, read_files(draft.storage, hashes, pa.schema({HASH: DIGEST})))
-    ]
+        if new and old and plan.repeats_known_by == "table":
+            # The table cannot vouch for records that never reached it.
+            values = [name for name in old.schema.names[2:] if name in new.schema.names]
+            new = new.filter(pc.invert(pc.is_in(hash_rows(new, values), hash_rows(old, values))))
+        stack = plan.state.error_stack
+        if len(old or ()) != sum(file.rows for file in stack):
+            stack = draft.keep([write_file(draft.storage, draft.folder, old)] if old else [])
+        return (*stack, *(self._stacked(new) if new else ()))
 
 
 def _result(plan: Plan, draft: Draft, read: int, requests: list[RequestInfo]) -> RunResult:

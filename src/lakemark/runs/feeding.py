@@ -267,7 +267,11 @@ def _design(
 ) -> Design:
     """The sync's design, from what the ledger remembers of the source."""
     state, layout = entry.syncs.get(name, SyncState()), entry.layout
-    key = tuple(c.name for stored in layout.key for c in state.columns if c.type and c.stored_as == stored)
+    key = tuple(
+        c.name
+        for c in state.columns
+        if c.in_key or (c.type and sync.key is None and c.stored_as in layout.key)
+    )
     measures = {c.name for c in state.columns if c.stored_as in layout.negated}
     description = Description(
         Relation("the data"),

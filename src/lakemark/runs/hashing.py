@@ -11,7 +11,8 @@ from lakemark.columns.own import RECORD
 from lakemark.increments.gauge import Gauge, Readings
 from lakemark.lake.entry import DataFile
 from lakemark.lake.parquet import write_file
-from lakemark.store.seen import HASH, STORED_HASH
+from lakemark.shaping.shape import Shape
+from lakemark.store.seen import GROUP_HASH, HASH, STORED_HASH
 from lakemark.store.staging import Stage
 
 _HELD_WEIGHT = 4_000_000
@@ -25,6 +26,8 @@ class Hashing:
     secret: bytes = field(default=b"", repr=False)
     #: The columns to hash as well for a comparison with stored rows.
     stored_columns: tuple[str, ...] = ()
+    #: Rows are read in whole groups with the same values of these columns, and any group may come again.
+    grouped_by: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Hasher:
 
     hashing: Hashing
     stage: Stage
+    shape: Shape
     gauge: Gauge | None
     readings: Readings
     _held: list[Candidates] = field(default_factory=list)
@@ -86,5 +90,7 @@ class Hasher:
             RECORD: pa.chunked_array([each.records for each in held]),
         }
         if self.hashing.stored_columns:
-            hashes[STORED_HASH] = hash_rows(rows, self.hashing.stored_columns, secret)
+            hashes[STORED_HASH] = hash_rows(self.shape.protect(rows), self.hashing.stored_columns, secret)
+        if self.hashing.grouped_by:
+            hashes[GROUP_HASH] = hash_rows(rows, self.hashing.grouped_by, secret)
         self._hashes.append(pa.table(hashes))

@@ -42,15 +42,16 @@ def maintain(environment: Environment, table: str, *, purge: bool) -> Upkeep:
 def maintain_if_due(environment: Environment, committed: Draft) -> None:
     """The run has succeeded, so a fault here is only worth a warning."""
     ledger, entry, workshop = committed.ledger, committed.entry, committed.workshop
+    is_due = needs_cleaning(entry, _retention(environment, ledger.table).versions)
     # In an object store, a commit of its own costs more requests than a few small files do.
     is_worth_it = ledger.storage.is_local or len(entry.files) + len(entry.log) > 10
-    if not (needs_cleaning(entry) or (is_worth_it and needs_compaction(entry, workshop.sizing))):
+    if not (is_due or (is_worth_it and needs_compaction(entry, workshop.sizing))):
         return
     try:
         head = ledger.head()
         if head.condition == "intact" and head.published:
             draft = Draft(ledger, head, workshop, committed.folder)
-            if needs_cleaning(entry):
+            if is_due:
                 _clean(environment, draft, eagerly=False, purge=False)
             else:
                 compact(draft, eagerly=False)

@@ -12,12 +12,20 @@ from lakemark.increments.window import Window
 from lakemark.lake.entry import Begun, Layout, SyncState
 from lakemark.lake.ledger import Condition
 from lakemark.results import SyncPlan
-from lakemark.runs.definition import Restart, definition_of, digest, key_has_changed, restart_for_change
+from lakemark.runs.definition import (
+    Restart,
+    definition_of,
+    digest,
+    has_changed,
+    key_has_changed,
+    refuse_renamed_feeder,
+    restart_for_change,
+)
 from lakemark.runs.environment import Options
 from lakemark.runs.resuming import Resumption
 from lakemark.runs.survey import Survey
 from lakemark.selection.filters import without_moving_parts
-from lakemark.selection.tree import Read, all_of
+from lakemark.selection.tree import EVERYTHING, Read, all_of
 from lakemark.sources.protocol import LINE, Delta
 from lakemark.store.recovery import not_ours
 from lakemark.store.reshaping import evolved
@@ -67,7 +75,10 @@ class Plan:
 
     @property
     def is_capped(self) -> bool:
-        return self.survey.sync.max_rows_per_run is not None
+        """A run that replaces published rows reads to the end, or readers would see only a part of them."""
+        survey = self.survey
+        publishes_parts = self.replaces and survey.design.mode != "snapshot" and bool(survey.entry.files)
+        return survey.sync.max_rows_per_run is not None and not (publishes_parts or survey.sync.reload)
 
     @property
     def replaces(self) -> bool:
@@ -85,8 +96,13 @@ class Plan:
         if survey.design.mode != "merge" or deletes == "never":
             return None
         if deletes is None:
-            is_table = survey.session.shows_deletes and not self.delta and not self.window.trusts_source
-            return _COMPARE_KEYS_EVERY if is_table and not survey.design.layout.aggregates("sum") else None
+            is_table = survey.session.shows_deletes and not self.window.trusts_source
+            # A window's query says nothing of a row that has left the filter.
+            hides_rows = self.window.trusts_source and self.widest.where != EVERYTHING
+            compares = (
+                (is_table or hides_rows) and not self.delta and not survey.design.layout.aggregates("sum")
+            )
+            return _COMPARE_KEYS_EVERY if compares else None
         return timedelta(0) if deletes == "always" else deletes
 
     @property
@@ -196,19 +212,18 @@ class Plan:
             if c.type and c.stored_as in self.absent and c.name not in now
         ]:
             warnings.append(f"The source no longer has `{'`, `'.join(gone)}`. The stored values are kept.")
-        is_redefined = survey.state.definition and any(
-            survey.state.definition.get(part) != definition_of(survey)[part]
-            for part in ("filter", "transformation")
-        )
+        is_redefined = has_changed(survey, "filter") or has_changed(survey, "transformation")
         if is_redefined and self.delta and not self.restart and not self.replaces:
             warnings.append(
                 "The changed definition applies to new files only, since some that were loaded are gone."
             )
-        before = {*OWN_COLUMNS, *(column.name for column in survey.state.columns)}
+        before = {column.name for column in survey.state.columns}
+        # Another lake table's own columns are renamed as a matter of course.
+        before |= {*OWN_COLUMNS} if survey.session.sends_plain_images else set()
         renamed = [
             c
             for c in survey.design.remembered
-            if c.type and c.stored_as not in (None, c.name) and not c.renamed
+            if c.type and c.stored_as and c.stored_as.casefold() != c.name.casefold() and not c.renamed
         ]
         if renamed := [column for column in renamed if column.name not in before]:
             pairs = ", ".join(f"`{column.name}` as `{column.stored_as}`" for column in renamed)
@@ -230,6 +245,7 @@ def plan_run(survey: Survey, options: Options, condition: Condition) -> Plan:
     restart = is_afresh(state, options, condition)
     if restart is None and condition in ("changed", "foreign"):
         raise not_ours(sync.table or survey.name, condition)
+    refuse_renamed_feeder(survey)
     restart = restart or restart_for_change(survey)
     if key_has_changed(survey) and survey.entry.waiting:
         raise ConfigError(

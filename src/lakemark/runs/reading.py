@@ -91,7 +91,11 @@ class _Reading:
         self.result = SliceResult()
         self.diverter = Diverter(task.rules.blocked)
         hashing = task.rules.hashing
-        self.hasher = Hasher(hashing, task.stage, task.rules.gauge, self.result.readings) if hashing else None
+        self.hasher = (
+            Hasher(hashing, task.stage, task.rules.shape, task.rules.gauge, self.result.readings)
+            if hashing
+            else None
+        )
 
     def run(self) -> SliceResult:
         with closing(self._records()) as records:
@@ -139,8 +143,10 @@ class _Reading:
         rows = shape.protect(rows)
         if bad:
             self._meet_bad_values(rows, texts, bad, feed, lines)
-        if rules.bad_values == "divert":
-            kept = ~self._divert(rows, texts, bad, feed, lines, records)
+        if rules.bad_values == "divert" or rules.blocked:
+            kept = ~self._divert(
+                rows, texts, bad if rules.bad_values == "divert" else {}, feed, lines, records
+            )
             rows, records, recency = rows.filter(kept), records.filter(kept), recency and recency.filter(kept)
         rows = shape.finish(rows, records, feed.origin if feed.is_file else None)
         if recency is not None:
@@ -162,10 +168,11 @@ class _Reading:
                 raise Outgrown(f"Column `{source.name}` holds {value}, finer than a microsecond.", "", wider)
             if self.rules.bad_values == "fail":
                 key = [name for name in self.rules.key if name in rows.schema.names and name not in bad]
+                shown = key or [name for name in rows.schema.names if name not in bad][:3]
                 row = (
                     f"line {lines[index]}"
                     if feed.is_file
-                    else f"the row with {describe_key(rows, key or rows.schema.names[:3], index)}"
+                    else f"the row with {describe_key(rows, shown, index)}"
                 )
                 raise DataError(
                     f"Column `{source.name}` holds {value} in {row} of {feed.origin}, "

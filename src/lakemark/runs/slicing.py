@@ -1,127 +1,33 @@
-"""Turns a plan into read tasks, runs them, and sums up what they found."""
+"""Turns a plan into read tasks, and runs them."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from itertools import groupby, pairwise
-from typing import Any
+from itertools import pairwise
 
 import pyarrow as pa
 
-from lakemark.errors import ConfigError, Refused
-from lakemark.increments.gauge import Readings
-from lakemark.lake.entry import DataFile
-from lakemark.runs.hashing import Hashing
+from lakemark.errors import ConfigError
+from lakemark.runs.harvest import Harvest
 from lakemark.runs.planning import Plan
-from lakemark.runs.reading import Feed, ReadSlice, Rules, SliceResult
+from lakemark.runs.read_rules import hashing_for, is_ordered, rules_for
+from lakemark.runs.reading import Feed, ReadSlice, Rules
 from lakemark.runs.resuming import ResumableSlice
 from lakemark.selection.relations import Column
 from lakemark.selection.tree import IsNull, Not, Predicate, Read, all_of, any_of, beyond
 from lakemark.sources.fetching import alternatives, batches
 from lakemark.sources.protocol import Cuts, Part
 from lakemark.store.draft import Draft
-from lakemark.store.error_stack import read_stack, without_origins
 from lakemark.store.folding import condensed
 from lakemark.store.inbound import request_of_activation
-from lakemark.store.staging import Sizing, Stage, Staged
+from lakemark.store.staging import Sizing, Stage
 from lakemark.store.tasks import cores
 
 _SHORT_LISTS_PER_TASK = 200_000
 
 
-@dataclass
-class Harvest:
-    """What the read tasks of one run brought."""
-
-    results: list[SliceResult]
-    stage: Stage
-    ordered: bool
-    #: The window is not finished.
-    more: bool = False
-    last_key: tuple[str, ...] = ()
-    #: The parts of a delta that were read.
-    parts: Sequence[Part] = ()
-    #: Slices from different attempts may hold the same row.
-    may_overlap: bool = False
-    is_resumed: bool = False
-    hashing: Hashing | None = None
-    readings: Readings = field(init=False, default_factory=Readings)
-
-    def __post_init__(self) -> None:
-        for result in self.results:
-            self.readings.add(result.readings)
-
-    @property
-    def records(self) -> int:
-        return sum(result.records for result in self.results)
-
-    @property
-    def hashes(self) -> list[DataFile]:
-        return [file for result in self.results for file in result.hashes]
-
-    def passes(self) -> list[Staged]:
-        attempt: Callable[[SliceResult], int] = (
-            (lambda result: result.attempt) if self.may_overlap else lambda _: 0
-        )
-        groups = groupby(sorted(self.results, key=attempt), attempt)
-        return [
-            Staged(tuple(item for result in group for item in result.staged.items), self.ordered)
-            for _, group in groups
-        ]
-
-    def position(self) -> dict[str, Any]:
-        patches = [*(part.position for part in self.parts), *(result.position for result in self.results)]
-        return {name: value for patch in patches for name, value in patch.items()}
-
-    def warnings(self) -> list[str]:
-        nullified = sum((result.nullified for result in self.results), Counter[str]())
-        notices = dict.fromkeys(notice for result in self.results for notice in result.notices)
-        return [
-            *notices,
-            *(
-                f"{count:,} bad value(s) in `{name}` were stored as NULL."
-                for name, count in nullified.items()
-            ),
-        ]
-
-
-def rules_for(plan: Plan, draft: Draft, read: Read | None = None) -> Rules:
-    """The plain rules: every row of the read is shaped and staged."""
-    survey, window = plan.survey, plan.window
-    provided = survey.design.shape.schema.names
-    shape = replace(
-        survey.design.shape, schema=pa.schema([f for f in draft.entry.layout.schema if f.name in provided])
-    )
-    needs_recency = (
-        survey.design.mode == "merge" and not survey.design.key_is_declared and not is_ordered(plan)
-    )
-    rules = Rules((read or plan.read).columns, shape, survey.design.key, survey.sync.bad_values)
-    rules = replace(rules, blocked=rules.keys_in(surviving_stack(plan, draft)))
-    return replace(rules, gauge=window.gauge, keeps_recency=needs_recency)
-
-
-def surviving_stack(plan: Plan, draft: Draft) -> pa.Table | None:
-    """What is read again in full, be it the source or one file, takes the place of its records on the stack."""
-    files = [part.label for part in plan.delta.parts if part.is_file] if plan.delta else []
-    if (plan.is_complete and not plan.repeats_known_by) or (files and plan.delete_interval is not None):
-        return None
-    stack = read_stack(draft.storage, plan.state.error_stack)
-    return without_origins(stack, files) if stack else None
-
-
-def is_ordered(plan: Plan) -> bool:
-    design = plan.survey.design
-    return (
-        plan.delta is not None
-        or design.shape.record_mode is not None
-        or design.layout.aggregates("sum", "min", "max")
-    )
-
-
 def read_window(plan: Plan, draft: Draft) -> Harvest:
     rules = replace(
-        rules_for(plan, draft), drops_older=not plan.window.trusts_source, hashing=_hashing(plan, draft)
+        rules_for(plan, draft), drops_older=not plan.window.trusts_source, hashing=hashing_for(plan, draft)
     )
     return replace(_read_window(plan, draft, rules), hashing=rules.hashing)
 
@@ -143,9 +49,9 @@ def _read_window(plan: Plan, draft: Draft, rules: Rules) -> Harvest:
         for where in plan.window.selections
         for option in alternatives(survey.session, all_of(plan.read.where, where))
     ]
-    if plan.is_capped and len(selections) == 1:
-        return _read_page(plan, draft, rules, stage, replace(plan.read, where=selections[0]))
     reads = [replace(plan.read, where=where) for where in selections]
+    if plan.is_capped or plan.state.partial:
+        return _read_page(plan, draft, rules, stage, reads)
     cuts = _cuts(plan, reads, rules, stage.sizing)
     if cuts is None or not _can_resume(plan, cuts):
         return read_all(plan, draft, rules, stage, reads, cuts)
@@ -220,7 +126,10 @@ def _spans(cuts: Cuts) -> list[Predicate]:
 
 def _source_key(plan: Plan) -> tuple[Column, ...]:
     survey = plan.survey
-    if survey.description.key:
+    # Rows that compete for one key have to be on one page.
+    if survey.description.key and (
+        survey.design.key_is_declared or survey.design.adds_up or survey.design.mode != "merge"
+    ):
         return tuple(map(survey.description.column, survey.description.key))
     carried = [survey.design.carried(name) for name in survey.design.key]
     return tuple(each.source for each in carried if each) if all(carried) else ()
@@ -231,12 +140,21 @@ def _can_resume(plan: Plan, cuts: Cuts) -> bool:
     survey = plan.survey
     is_spellable = not any(isinstance(value, bytes) for point in cuts.points for value in point)
     is_secret = any(c.protection and c.source in cuts.columns for c in survey.design.shape.carried)
-    catches_up = bool(plan.window.bounds) and survey.design.mode != "snapshot" and plan.is_complete
-    mends = plan.delete_interval is not None and plan.window.gauge is not None and not plan.survey.entry.files
+    reads_all_again = survey.sync.incremental is None and not (survey.design.adds_up or survey.entry.files)
+    catches_up = (
+        (bool(plan.window.bounds) or reads_all_again)
+        and survey.design.mode != "snapshot"
+        and plan.is_complete
+    )
+    mends = (
+        plan.delete_interval is not None
+        and (plan.window.gauge is not None or reads_all_again)
+        and not plan.survey.entry.files
+    )
     return is_spellable and not is_secret and catches_up and (cuts.stable or mends)
 
 
-def _read_page(plan: Plan, draft: Draft, rules: Rules, stage: Stage, read: Read) -> Harvest:
+def _read_page(plan: Plan, draft: Draft, rules: Rules, stage: Stage, reads: list[Read]) -> Harvest:
     """Find the page's last key first, so that the page cannot end among the rows of one key."""
     key, limit, earlier = _source_key(plan), plan.survey.sync.max_rows_per_run, plan.state.partial
     plain = {carried.source for carried in rules.shape.carried if not carried.protection}
@@ -246,17 +164,25 @@ def _read_page(plan: Plan, draft: Draft, rules: Rules, stage: Stage, read: Read)
             "Name such a `key`, or remove the limit.",
         )
     # A key with a NULL has no place in the order, so such rows come with the first page.
-    nulls = [IsNull(column) for column in key if column.nullable and not plan.survey.description.key]
+    nulls = [
+        IsNull(column) for column in key if column.nullable and column.name not in plan.survey.description.key
+    ]
     page = all_of(*map(Not, nulls), *([beyond(key, ">", earlier.after)] if earlier else []))
     count, last = 0, tuple[str, ...]()
-    for batch in batches(
-        plan.survey.session, Read(read.relation, key, all_of(read.where, page), key, limit=limit)
-    ):
-        count += len(batch)
-        last = tuple(str(values[-1].cast(pa.string())) for values in batch.columns) if len(batch) else last
+    # Several lists of keys have no common order, and are bounded as it is.
+    for read in reads if plan.is_capped and len(reads) == 1 else ():
+        for batch in batches(
+            plan.survey.session, Read(read.relation, key, all_of(read.where, page), key, limit=limit)
+        ):
+            count += len(batch)
+            last = (
+                tuple(str(values[-1].cast(pa.string())) for values in batch.columns) if len(batch) else last
+            )
     if count == limit:
         page = all_of(page, beyond(key, "<=", last))
-    reads = [replace(read, where=all_of(read.where, page if earlier else any_of(page, *nulls)))]
+    reads = [
+        replace(read, where=all_of(read.where, page if earlier else any_of(page, *nulls))) for read in reads
+    ]
     harvest = read_all(plan, draft, rules, stage, reads, _cuts(plan, reads, rules, stage.sizing))
     return replace(harvest, more=count == limit, last_key=last)
 
@@ -296,42 +222,6 @@ def read_delta(plan: Plan, draft: Draft, rules: Rules, stage: Stage) -> Harvest:
     results = draft.run("reading", tasks, rows or None, _readers(plan))
     more = len(parts) < len(plan.delta.parts) or any(result.more for result in results)
     return Harvest(results, stage, ordered=True, more=more, parts=parts)
-
-
-def _hashing(plan: Plan, draft: Draft) -> Hashing | None:
-    survey, known_by = plan.survey, plan.repeats_known_by
-    secret = plan.hash_secret
-    if known_by == "table":
-        return hashing_against_table(plan, draft)
-    if known_by:
-        return Hashing("all", secret)
-    if plan.delta or (
-        survey.sync.incremental is None and (survey.design.mode != "append" or survey.sync.stamp)
-    ):
-        return None
-    if plan.window.gauge and not plan.window.trusts_source:
-        return Hashing("window", secret)
-    return Hashing("all", secret) if survey.design.adds_up or not plan.is_complete else None
-
-
-def hashing_against_table(plan: Plan, draft: Draft) -> Hashing:
-    """Stored rows can be compared only by the columns that they have had all along, as plain copies."""
-    survey, schema = plan.survey, draft.entry.layout.schema
-    before = [
-        column.name
-        for column in survey.entry.layout.live
-        if not column.protection and column.name in schema.names
-    ]
-    comparable = tuple(
-        name
-        for name in before
-        if (found := survey.design.carried(name)) and found.type == schema.field(name).type
-    )
-    if not comparable:
-        raise Refused(
-            "No column can tell the table's rows from new ones.", "Reload with `lakemark run --full`."
-        )
-    return Hashing("all", plan.hash_secret, comparable)
 
 
 def _expected_rows(plan: Plan) -> int | None:

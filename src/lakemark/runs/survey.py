@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import UTC, date
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,6 +16,7 @@ from lakemark.increments.start_point import EARLIEST_TIME, VARIABLE, is_count
 from lakemark.increments.window import Situation
 from lakemark.lake.entry import Begun, Entry, SyncState
 from lakemark.lake.parquet import stream_files
+from lakemark.names import find_name
 from lakemark.runs.environment import Environment
 from lakemark.selection.filters import parse_filter
 from lakemark.selection.mapping import parse_mapping
@@ -96,13 +97,16 @@ class Survey:
             return None
         schema = pa.schema([field for field in layout.schema if field.name in (name, "_sync")])
         tables = stream_files(self.environment.storage, self.entry.files, schema)
-        highs = pa.array(
-            [pc.max(rows[name].filter(self.portion.mask(rows))) for rows in tables], schema.field(name).type
-        )
-        if pa.types.is_temporal(highs.type):
+        kind, highs = schema.field(name).type, []
+        now = min(self.clock.now.astimezone(zone).replace(tzinfo=None) for zone in (self.clock.zone, UTC))
+        for rows in tables:
+            values = rows[name].filter(self.portion.mask(rows))
             # A mistyped future value must not become the starting point.
-            highs = highs.filter(pc.less_equal(highs.cast(pa.date32(), safe=False), self.clock.now.date()))
-        highest = pc.max(highs).as_py()
+            passed = (
+                pc.less_equal(values.cast(pa.timestamp("us")), now) if pa.types.is_temporal(kind) else None
+            )
+            highs.append(pc.max(values if passed is None else values.filter(passed)))
+        highest = pc.max(pa.array(highs, kind)).as_py()
         return None if highest is None else str(highest)
 
 
@@ -149,6 +153,7 @@ def surveyed(
             sends_plain_images=session.sends_plain_images,
             as_text=frozenset(as_text),
         )
+        _check_protected_alike(environment, sync, table, description)
         yield Survey(
             environment,
             name,
@@ -160,6 +165,21 @@ def surveyed(
             description,
             design_sync(sync, description, setting),
         )
+
+
+def _check_protected_alike(
+    environment: Environment, sync: SyncConfig, table: str, description: Description
+) -> None:
+    own = {column.casefold(): method for column, method in sync.protect.items()}
+    carried = [column.name for column in description.columns if not find_name(column.name, sync.drop_columns)]
+    feeders = environment.feeders.get(table, [])
+    for other in feeders if len(feeders) > 1 else ():
+        for column, method in environment.config.syncs[other].protect.items():
+            if find_name(column, carried) and own.get(column.casefold()) != method:
+                raise ConfigError(
+                    f"`{other}` feeds `{table}` too, and protects `{column}` by `{method}`.",
+                    "Give both syncs the same `protect`.",
+                )
 
 
 def _uses_delta(sync: SyncConfig, session: Session) -> bool:

@@ -5,15 +5,18 @@ from dataclasses import replace
 import pyarrow as pa
 
 from lakemark.columns import own
+from lakemark.columns.keys import positions_in
 from lakemark.errors import Refused
-from lakemark.results import Verification
-from lakemark.runs.definition import definition_of, key_has_changed
+from lakemark.results import Difference, Verification
+from lakemark.runs.definition import definition_of, has_changed, key_has_changed
 from lakemark.runs.deletes import check_share, question_for, read_keys
 from lakemark.runs.environment import Environment, Options
+from lakemark.runs.harvest import Harvest
 from lakemark.runs.planning import Plan, plan_run
-from lakemark.runs.slicing import Harvest, hashing_against_table, read_delta, read_in_full, rules_for
+from lakemark.runs.read_rules import hashing_against_table, rules_for
+from lakemark.runs.slicing import read_delta, read_in_full
 from lakemark.runs.survey import Survey, surveyed
-from lakemark.store.comparison import Answer, compare
+from lakemark.store.comparison import EXAMPLES, Answer, compare
 from lakemark.store.draft import Draft, Workshop, drafting
 from lakemark.store.inbound import Load, load_and_activate, put_in_inbound
 from lakemark.store.recovery import adopt_rows
@@ -62,7 +65,7 @@ def _plan(survey: Survey, options: Options, *, repair: bool) -> Plan:
         )
     # A changed definition shows as differences, and is no reason to refuse.
     definition, state = definition_of(survey), survey.state
-    keeps_start = state.definition.get("increment") == definition["increment"] and not survey.uses_delta
+    keeps_start = not has_changed(survey, "increment") and not survey.uses_delta
     state = replace(
         state,
         definition=definition,
@@ -102,6 +105,10 @@ def _compared_columns(plan: Plan, draft: Draft) -> tuple[str, ...]:
 
 def _verify_keyed(plan: Plan, draft: Draft, source: Harvest, repair: bool) -> Answer:
     sync, question = plan.survey.sync, question_for(plan, draft)
+    unloadable = rules_for(plan, draft).keys_in(source.diverted(draft.storage))
+    stacked = question.diverted
+    if unloadable:
+        question = replace(question, diverted=pa.concat_tables([unloadable, *([stacked] if stacked else [])]))
     if plan.survey.session.has_lost_rows() and plan.delete_interval is None:
         question = replace(question, spared=_every_row)
     answer = compare(
@@ -113,6 +120,15 @@ def _verify_keyed(plan: Plan, draft: Draft, source: Harvest, repair: bool) -> An
         examples = [example for example in answer.examples if example.kind != "extra"]
         examples += [example for example in wider.examples if example.kind == "extra"]
         answer = replace(answer, extra=wider.extra, deletes=wider.deletes, examples=examples)
+    if unloadable:
+        # They have bad values, and no run has put them on the error stack.
+        unknown = (
+            unloadable.filter(positions_in(unloadable, stacked, stacked.schema.names) < 0)
+            if stacked
+            else unloadable
+        )
+        answer.missing += len(unknown)
+        answer.examples += [Difference(key, "missing") for key in unknown[:EXAMPLES].to_pylist()]
     if repair:
         deletes = Staged(() if sync.deletes == "never" else answer.deletes)
         if deletes.rows:

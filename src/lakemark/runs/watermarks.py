@@ -8,7 +8,7 @@ from lakemark.errors import ConfigError, Refused
 from lakemark.increments.kinds import next_window, overridden
 from lakemark.lake.entry import SyncState
 from lakemark.results import WatermarkEntry
-from lakemark.runs.definition import definition_of, key_has_changed, restart_for_change
+from lakemark.runs.definition import definition_of, has_changed, key_has_changed, restart_for_change
 from lakemark.runs.environment import Environment
 from lakemark.runs.survey import Survey, surveyed
 from lakemark.store.draft import Draft, drafting
@@ -29,10 +29,15 @@ def set_watermark(environment: Environment, name: str, value: str | Mapping[str,
                     "Use `lakemark watermark reset` to read everything again, or `lakemark rollback`.",
                 )
             state, definition = survey.state, definition_of(survey)
-            same_increment = state.definition.get("increment") == definition["increment"]
+            same_increment = not has_changed(survey, "increment")
             situation = survey.situation(state.position if same_increment else {})
             has_rows = situation.has_rows or draft.head.condition == "foreign"
             advance = overridden(replace(situation, has_rows=has_rows), value)
+            if survey.design.layout.aggregates("sum") and draft.head.condition in ("changed", "deleted"):
+                raise Refused(
+                    f"Nothing says which rows the changed sums of `{ledger.table}` hold.",
+                    "Reload with `lakemark run --full`.",
+                )
             _refuse_counting_twice(survey, advance.position)
             _take_table(survey, draft)
         keeps_hashes = survey.design.layout.aggregates("sum")
@@ -68,13 +73,17 @@ def _take_table(survey: Survey, draft: Draft) -> None:
 
 
 def _refuse_counting_twice(survey: Survey, position: Mapping[str, object]) -> None:
-    if not (survey.design.layout.aggregates("sum") and survey.state.position and survey.entry.files):
+    entry, state = survey.entry, survey.state
+    if not (survey.design.layout.aggregates("sum") and state.definition and (entry.files or entry.waiting)):
         return
-    before, after = (next_window(survey.situation(each)).gauge for each in (survey.state.position, position))
-    floors = zip(before.tracks, after.tracks, strict=True) if before and after else None
-    if floors is None or any(
-        old.mark.floor is not None and (new.mark.floor or 0) < old.mark.floor for old, new in floors
-    ):
+
+    def floors(position: Mapping[str, object]) -> list[int | None]:
+        gauge = next_window(survey.situation(position)).gauge
+        return [track.mark.floor for track in gauge.tracks] if gauge else [None]
+
+    is_comparable = state.position and not state.partial and not has_changed(survey, "increment")
+    pairs = zip(floors(state.position), floors(position), strict=False) if is_comparable else [(None, None)]
+    if any(old is None or new is None or new < old for old, new in pairs):
         table = survey.sync.table or survey.name
         raise Refused(
             f"Reading again from an earlier watermark would add rows to the sums of `{table}` a second time.",

@@ -35,6 +35,11 @@ class Column:
     #: The source's own note on how to read the column. It comes back in `Memory` on the next run.
     hint: str = ""
 
+    @property
+    def is_blank_padded(self) -> bool:
+        """Values arrive filled with blanks to `length`, and the source compares them without."""
+        return self.native_type.startswith("character(") and self.length is not None
+
 
 @dataclass(frozen=True)
 class Joined:

@@ -8,7 +8,7 @@ from functools import cached_property
 import pyarrow as pa
 
 from lakemark.columns import own
-from lakemark.columns.sql import mentioned
+from lakemark.columns.sql import holds, mentioned
 from lakemark.columns.types import MAX_DIGITS, is_number, parse_type, storable_type, type_name
 from lakemark.config.sync import Mode, SyncConfig
 from lakemark.errors import ConfigError
@@ -123,6 +123,13 @@ def design_sync(sync: SyncConfig, description: Description, setting: Setting) ->
     )
     _check_protections(shape, protections, key, measures)
     columns = _table_columns(shape, types, measures, mode, setting.reads_files)
+    if sync.keep_when:
+        every = {c.name: c for c in (*setting.stored.live, *columns)}
+        holds(
+            shape.under_both_names(Layout(tuple(every.values())).schema.empty_table()),
+            sync.keep_when,
+            "`keep_when`",
+        )
     untyped = {column.stored_as for column in setting.state.columns if column.hint == NO_VALUE_YET}
     before = {column.name: column.stored_as for column in setting.state.columns if column.stored_as}
     given = {column.name for column in columns}
@@ -130,6 +137,9 @@ def design_sync(sync: SyncConfig, description: Description, setting: Setting) ->
     still_there = {column.name for column in description.columns} | set(sync.drop_columns)
     unwanted = {
         name for source, name in before.items() if find_name(source, still_there) or source.startswith("=")
+    }
+    unwanted |= {
+        column.name for column in setting.stored.columns if find_name(column.name, sync.drop_columns)
     }
     unwanted |= {column.name for column in setting.stored.columns if column.is_stamp}
     return Design(
@@ -159,6 +169,7 @@ def _remembered(
             c.name in setting.as_text,
             c.hidden,
             c.name == description.record_mode,
+            c.name in description.key,
         )
         for c in description.columns
     ]
@@ -169,7 +180,7 @@ def _carried_columns(
     sync: SyncConfig, description: Description, setting: Setting
 ) -> tuple[list[Carried], dict[str, str]]:
     every = [column.name for column in description.columns]
-    remembered = [column.name for column in setting.state.columns]
+    remembered = [*(c.name for c in setting.state.columns), *(c.name for c in setting.stored.columns)]
     # Naming a column that the source has since dropped is no fault; a mistyped name would leak the column.
     dropped = {
         description.column(name).name
@@ -181,6 +192,8 @@ def _carried_columns(
         for c in description.columns
         if c.name not in dropped and (not c.hidden or c.name == description.record_mode)
     ]
+    if not wanted:
+        raise ConfigError(f"`drop_columns` leaves no column of {description.relation}.", "Keep at least one.")
     renames, formulas = _renames(sync.columns, [column.name for column in wanted])
     known = {
         column.name: column.stored_as

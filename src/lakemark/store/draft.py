@@ -150,7 +150,7 @@ def lake_faults(storage: Storage) -> Iterator[None]:
         yield
     except FileNotFoundError as error:
         raise LakeError(
-            f"A file of the lake is missing: {error}.",
+            f"A file of the lake is missing: {error.filename or str(error).partition('. Detail')[0]}.",
             "Restore it, or rebuild the table with `lakemark run --full`.",
         ) from None
     except OSError as error:

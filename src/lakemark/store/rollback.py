@@ -41,6 +41,9 @@ def roll_back(draft: Draft, number: int) -> RequestInfo:
     loads = [request for request in undone if request.info.kind == "load"]
     own_number = draft.entry.last_request + 1
     if draft.entry.layout.key:
+        for load in (load for load in loads if load.info.request == draft.entry.baseline):
+            if (before := _entry_before(draft, load)) is None or before.files:
+                raise _too_old(number, "the table was emptied for it, to change its key or mode")
         changes = _undo_activations(
             draft, [request for request in undone if request.info.kind == "activation"], own_number
         )

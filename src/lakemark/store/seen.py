@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lakemark.columns.hashes import DIGEST, hash_rows
-from lakemark.columns.keys import Mask
-from lakemark.columns.own import RECORD, RECORDS_PER_TASK
+from lakemark.columns.keys import Mask, as_mask
+from lakemark.columns.own import RECENCY, RECORD, RECORDS_PER_TASK
 from lakemark.lake.entry import DataFile
-from lakemark.lake.parquet import read_file
+from lakemark.lake.parquet import read_file, read_files
 from lakemark.lake.storage import Storage
 from lakemark.store.draft import Draft
 from lakemark.store.restaging import Restage, restage
@@ -24,6 +24,8 @@ from lakemark.store.unkeyed import Portion
 HASH = "hash"
 #: The hash over just those columns that stored rows can be compared by.
 STORED_HASH = "stored_hash"
+GROUP_HASH = "group_hash"
+KEPT_HASHES = pa.schema({HASH: DIGEST, GROUP_HASH: DIGEST})
 _HASHES_AT_ONCE = 2_000_000
 
 
@@ -48,6 +50,18 @@ def hashes_of_table(draft: Draft, portion: Portion, columns: Sequence[str], secr
 
 def _hashed(portion: Portion, columns: Sequence[str], secret: bytes, rows: pa.Table) -> pa.Table:
     return pa.table({HASH: hash_rows(rows.filter(portion.mask(rows)), columns, secret)})
+
+
+def of_other_groups(draft: Draft, earlier: Sequence[DataFile], current: Sequence[DataFile]) -> list[DataFile]:
+    """The earlier hashes of those groups of rows that this run has not read."""
+    read = read_files(draft.storage, current, pa.schema({GROUP_HASH: DIGEST}))[GROUP_HASH].unique()
+    return restage(
+        draft, "saving", earlier, KEPT_HASHES, partial(_outside, read), replace(draft.stage, key=())
+    ).files
+
+
+def _outside(groups: pa.Array, hashes: pa.Table) -> pa.Table:
+    return hashes.filter(pc.invert(pc.is_in(hashes[GROUP_HASH], groups)))
 
 
 def find_repeats(
@@ -88,10 +102,20 @@ def _share(
     return pa.concat_tables(parts)
 
 
-def without_repeats(draft: Draft, stage: Stage, by_task: Sequence[Staged], repeats: Repeats) -> list[Staged]:
+def without_repeats(
+    draft: Draft, stage: Stage, by_task: Sequence[Staged], repeats: Repeats, *, keeps_rivals: bool = False
+) -> list[Staged]:
     """`by_task` holds what each read task staged."""
     work = [
-        (task, Restage((item,), stage, None, partial(_new_rows, Repeats({task: repeats.by_task[task]}, 0))))
+        (
+            task,
+            Restage(
+                (item,),
+                stage,
+                None,
+                partial(_new_rows, Repeats({task: repeats.by_task[task]}, 0), keeps_rivals),
+            ),
+        )
         for task, staged in enumerate(by_task)
         if task in repeats.by_task
         for item in staged.items
@@ -105,8 +129,13 @@ def without_repeats(draft: Draft, stage: Stage, by_task: Sequence[Staged], repea
     return thinned
 
 
-def _new_rows(repeats: Repeats, rows: pa.Table) -> pa.Table:
-    return rows.filter(~is_repeat(repeats, rows[RECORD].to_numpy()))
+def _new_rows(repeats: Repeats, keeps_rivals: bool, rows: pa.Table) -> pa.Table:
+    kept = ~is_repeat(repeats, rows[RECORD].to_numpy())
+    if keeps_rivals:
+        # Where a key may repeat, a new row has to meet those it competes with. One with no watermark value
+        # beats none of them, and may have lost to a row that has since left the window.
+        kept |= as_mask(pc.is_valid(rows[RECENCY])) if RECENCY in rows.schema.names else True
+    return rows.filter(kept)
 
 
 def is_repeat(repeats: Repeats, records: NDArray[np.int64]) -> Mask:

@@ -46,7 +46,8 @@ def compare_unkeyed(
                 ELSE 'changed' END AS kind, abs(coalesce(ours.__surplus, theirs.__surplus)) AS times,
                 [{", ".join(unequal.values())}] AS differs,
                 {", ".join(f"coalesce(ours.{name}, theirs.{name})" for name in map(quote, key or columns))}
-            FROM (FROM unequal WHERE __surplus > 0) ours FULL JOIN (FROM unequal WHERE __surplus < 0) theirs ON {paired}"""
+            FROM (FROM unequal WHERE __surplus > 0) ours
+            FULL JOIN (FROM unequal WHERE __surplus < 0) theirs ON {paired}"""
         )
         counts = dict(pairs.aggregate("kind, sum(times)").fetchall())
         answer = Answer(0, counts.get("missing", 0), counts.get("extra", 0), counts.get("changed", 0))

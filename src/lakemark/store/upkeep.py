@@ -59,9 +59,9 @@ def needs_compaction(entry: Entry, sizing: Sizing) -> bool:
     return any(len(_groups(files, sizing, eagerly=False)) < len(files) for files in (entry.files, entry.log))
 
 
-def needs_cleaning(entry: Entry) -> bool:
-    overdue = entry.maintained is not None and datetime.now(UTC) - entry.maintained > _CLEAN_EVERY
-    return overdue or entry.commits_since_upkeep >= _CLEAN_AFTER_COMMITS
+def needs_cleaning(entry: Entry, keep: timedelta) -> bool:
+    age, commits = datetime.now(UTC) - (entry.maintained or datetime.now(UTC)), entry.commits_since_upkeep
+    return age > _CLEAN_EVERY or commits >= _CLEAN_AFTER_COMMITS // (5 if age > keep else 1)
 
 
 def compact(draft: Draft, *, eagerly: bool) -> None:

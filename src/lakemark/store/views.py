@@ -19,6 +19,7 @@ from lakemark.lake.ledger import Ledger
 from lakemark.lake.parquet import stream_files
 from lakemark.lake.scans import Scans, scanning
 from lakemark.names import match_name
+from lakemark.store.draft import lake_faults
 from lakemark.store.unkeyed import file_schema
 
 Wanted = Mapping[str, Any] | None
@@ -172,7 +173,8 @@ class Views:
             files = self._may_hold(files, values)
             probed = zip(files, stream_files(storage, files, narrow), strict=True)
             files = [file for file, rows in probed if len(_having(rows, values))]
-        return (_having(rows, values) for rows in stream_files(storage, files, schema))
+        with lake_faults(storage):
+            yield from (_having(rows, values) for rows in stream_files(storage, files, schema))
 
     def _may_hold(self, files: Sequence[DataFile], values: Mapping[str, pa.Array]) -> Sequence[DataFile]:
         names = self.entry.layout.key
@@ -183,7 +185,8 @@ class Views:
 
     def _forgotten(self, what: str) -> Refused:
         return Refused(
-            f"{what} are no longer known: the history of `{self.ledger.table}` begins at request {self.entry.baseline}.",
+            f"{what} are no longer known: "
+            f"the history of `{self.ledger.table}` begins at request {self.entry.baseline}.",
             "Read the table itself, and go on from its latest request.",
         )
 
