@@ -20,6 +20,7 @@ MAX_VALUES = 500_000
 
 # Braces would end a `{flow: mapping}`, so those of `${NAME}` pass through the parser as private characters.
 _OPEN, _CLOSE = "\ue000", "\ue001"
+_RESERVED = re.compile(rf"[{_OPEN}{_CLOSE}]|\\(u|U0000)[eE]00[01]")
 _WRITTEN_VARIABLE = re.compile(r"\$\{(\w+(?::-[^{}\n]*)?)\}")
 _VARIABLE = re.compile(
     rf"(?P<escape>\$?)\${_OPEN}(?P<body>(?P<name>\w+)(?::-(?P<default>[^{_OPEN}]*?))?){_CLOSE}"
@@ -33,6 +34,9 @@ class Document:
         self.lines: dict[Place, int] = {}
         self._anchors: dict[str, Any] = {}
         self._count = 0
+        if reserved := _RESERVED.search(text):
+            line = text.count("\n", 0, reserved.start()) + 1
+            self._fail(line, "The private characters U+E000 and U+E001 are not allowed.", "Remove them.")
         text = _WRITTEN_VARIABLE.sub(rf"${_OPEN}\1{_CLOSE}", text.removeprefix("\ufeff"))
         self._events: Iterator[Any] = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         try:

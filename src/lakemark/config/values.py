@@ -28,8 +28,15 @@ from lakemark.redaction import register_secret
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _BYTES = {"kb": 10**3, "mb": 10**6, "gb": 10**9}
 _DURATION = r"(\d{1,6}(?:\.\d+)?) ?([smhdw])"
-_CRON_RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 7))
-_CRON_WORDS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|sun|mon|tue|wed|thu|fri|sat"
+#: For each field: its lowest and highest value, the names of its values, and its further forms.
+_CRON_FIELDS = (
+    (0, 59, "", ""),
+    (0, 23, "", ""),
+    (1, 31, "", "lw?"),
+    (1, 12, "jan feb mar apr may jun jul aug sep oct nov dec", ""),
+    (0, 7, "sun mon tue wed thu fri sat", "[0-7](l|#[1-5])"),
+)
+_LONGEST_MONTHS = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 
 
 class Settings(BaseModel):
@@ -117,14 +124,32 @@ def is_duration(value: Any) -> bool:
 def is_cron(text: str) -> bool:
     if re.fullmatch(r"@(hourly|daily|weekly|monthly|yearly)", text):
         return True
-    value = rf"(\d\d?|{_CRON_WORDS})"
-    step = rf"(\*|l|{value}(-{value})?(l|#[1-5])?)(/[1-9]\d?)?"
-    fields = text.lower().split()
-    return len(fields) == len(_CRON_RANGES) and all(
-        re.fullmatch(rf"{step}(,{step})*", field)
-        and all(low <= int(number) <= high for number in re.findall(r"(?<![/#\d])\d+", field))
-        for field, (low, high) in zip(fields, _CRON_RANGES, strict=True)
-    )
+    if len(fields := text.lower().split()) != len(_CRON_FIELDS):
+        return False
+    values = [_cron_values(field, *rules) for field, rules in zip(fields, _CRON_FIELDS, strict=True)]
+    if not all(values):
+        return False
+    # Where both a day and a weekday are given, either one suffices.
+    either = "*" not in (fields[2][0], fields[4][0])
+    return either or any(min(values[2]) <= _LONGEST_MONTHS[month - 1] for month in values[3])
+
+
+def _cron_values(field: str, low: int, high: int, names: str, further: str) -> list[int]:
+    """Empty if the field is wrong. A form such as "the last day" counts as the lowest value."""
+    for number, name in enumerate(names.split(), low):
+        field = re.sub(rf"\b{name}\b", str(number), field)
+    values: list[int] = []
+    for part in field.split(","):
+        if found := re.fullmatch(r"(?:\*|(\d\d?)(?:-(\d\d?))?)(?:/([1-9]\d?))?", part, re.ASCII):
+            first, last = int(found[1] or low), int(found[2] or (not found[3] and found[1]) or high)
+            if not low <= first <= last <= high:
+                return []
+            values += range(first, last + 1, int(found[3] or 1))
+        elif part and re.fullmatch(further, part):
+            values.append(low)
+        else:
+            return []
+    return values
 
 
 def _share(value: Any) -> float:
