@@ -1,12 +1,17 @@
 import json
 import threading
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from queue import SimpleQueue
+
+import pytest
 
 import lakemark
+from lakemark.errors import ConfigError, LakeError, TableHeld
 from lakemark.scheduling.queue import Job, Queue
 from lakemark.scheduling.scheduler import Scheduler
 from lakemark.scheduling.times import Schedule
+from tests.servers import execute
 
 
 def utc(*parts):
@@ -71,3 +76,95 @@ def test_a_webhook_gets_the_failed_result(tmp_path):
         )
         [result] = lakemark.Project(config).run()
     assert [(each["status"], each["text"]) for each in received] == [("failed", result.error)]
+
+
+def catching_up(tmp_path, monkeypatch, fault):
+    """A scheduler whose missed activation meets `fault` once, and the results of its jobs."""
+    (tmp_path / "a.csv").write_text("id\n1\n")
+    (tmp_path / "lakemark.yaml").write_text(
+        "sources: {drop: {type: files, path: .}}\nsyncs:\n  a: {source: drop, object: a.csv, key: [id], "
+        "format: {min_age: 0s}, activate: 0 2 * * *, on_failure: cat > alert.json}"
+    )
+    project, results = lakemark.Project.open(tmp_path / "lakemark.yaml"), SimpleQueue()
+    project.run(check=True)
+
+    def fail(table):
+        monkeypatch.setattr(lakemark.Table, "activate", activate)
+        raise fault
+
+    activate = lakemark.Table.activate
+    monkeypatch.setattr(lakemark.Table, "activate", fail)
+    monkeypatch.setattr(Schedule, "first", lambda self, since, now: now)
+    scheduler = Scheduler(project)
+    scheduler.listeners.append(lambda _, result: results.put(result))
+    scheduler.start()
+    return scheduler, results
+
+
+def test_a_failed_activation_alerts(tmp_path, monkeypatch):
+    scheduler, results = catching_up(tmp_path, monkeypatch, LakeError("The disk is full."))
+    assert results.get(timeout=30).status == "failed"
+    assert scheduler.stop()
+    alerted = json.loads((tmp_path / "alert.json").read_text())
+    assert alerted["error"] == "The activation of `a` failed: The disk is full."
+
+
+def test_a_held_table_is_tried_again_and_alerts_nobody(tmp_path, monkeypatch):
+    monkeypatch.setattr("lakemark.scheduling.scheduler.RETRY_WHEN_HELD", timedelta(0))
+    scheduler, results = catching_up(tmp_path, monkeypatch, TableHeld("Another run holds it."))
+    assert [results.get(timeout=30).status for _ in range(2)] == ["held", "ok"]
+    assert scheduler.stop()
+    assert scheduler.project.table("a").rows == 1
+    assert not (tmp_path / "alert.json").exists()
+
+
+def test_syncs_run_side_by_side_within_a_sources_connections(tmp_path, postgres_url):
+    """The server refuses a third connection, and each read lasts long enough to meet another."""
+    role = postgres_url.rpartition("/")[2]
+    execute(
+        postgres_url,
+        f"CREATE ROLE {role} LOGIN PASSWORD 'a-password' CONNECTION LIMIT 2",
+        "CREATE TABLE t AS SELECT generate_series(1, 100) AS id",
+        "CREATE VIEW slow AS SELECT id, clock_timestamp() AS at FROM t WHERE pg_sleep(id * 0 + 0.005) IS NOT NULL",
+        f"GRANT SELECT ON slow TO {role}",
+    )
+    url = postgres_url.replace("postgres@", f"{role}:a-password@")
+    sync = {"source": "erp", "object": "slow", "key": ["id"], "schedule": "1h", "retry": {"count": 0}}
+    config = lakemark.ProjectConfig(
+        sources={"erp": {"type": "sql", "url": url, "connections": 2}},
+        syncs=dict.fromkeys("abcd", sync),
+        folder=tmp_path,
+    )
+    scheduler, results = Scheduler(lakemark.Project(config)), SimpleQueue()
+    scheduler.listeners.append(lambda _, result: results.put(result))
+    scheduler.start()
+    errors = [results.get(timeout=60).error for _ in "abcd"]
+    assert scheduler.stop()
+    assert errors == [None] * 4
+    a, b = (scheduler.project.table(name).read().read_all()["at"].to_pylist() for name in "ab")
+    assert min(a) < max(b) and min(b) < max(a)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0 0 31 2 *",
+        "0 0 31 apr,jun *",
+        "5-1 * * * *",
+        "0 0 * * fri-mon",
+        "mon * * * *",
+        "l * * * *",
+        "1, * * * *",
+    ],
+)
+def test_the_file_refuses_cron_text_that_names_no_time(text):
+    with pytest.raises(ConfigError, match="cron text"):
+        lakemark.SyncConfig(source="erp", object="t", schedule=text)
+
+
+@pytest.mark.parametrize(
+    "text", ["0 0 29 2 *", "0 0 30 2 mon", "*/5 8-18 * JAN-mar mon-fri", "0 0 L 2 *", "0 0 * * 5L,mon#2,7"]
+)
+def test_the_scheduler_reads_the_cron_text_that_the_file_takes(text):
+    sync = lakemark.SyncConfig(source="erp", object="t", schedule=text)
+    assert Schedule(sync.schedule, "UTC", "a").after(utc(2026, 1, 1)) < utc(2028, 3, 1)

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from apscheduler.executors.debug import DebugExecutor
@@ -13,6 +13,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from lakemark.errors import LakemarkError, Refused, TableHeld
 from lakemark.project import Project
 from lakemark.results import Progress, RunResult
+from lakemark.runs.alerts import alert
 from lakemark.scheduling.outline import Outline
 from lakemark.scheduling.queue import Job, Kind, Queue
 from lakemark.scheduling.times import Schedule
@@ -170,9 +171,7 @@ class Scheduler:
                 job.sync, "skipped", error=f"`{job.sync}` was stopped. What it had committed stays."
             )
         except Exception as error:
-            status = "held" if isinstance(error, TableHeld) else "failed"
-            message = LakemarkError(f"The {job.kind} of `{job.sync}` failed: {error}")
-            result = RunResult(job.sync, status, error=str(message))  # type: ignore[arg-type]
+            result = _failure(outline.project, job, error)
         self.outcomes[job.sync] = Outcome(job.kind, datetime.now(UTC), result)
         log.info("%s", result.error or _summary(job, result))
         for warning in result.warnings:
@@ -244,6 +243,16 @@ def _activate(project: Project, job: Job) -> RunResult:
         updated=sum(request.updated for request in done),
         deleted=sum(request.deleted for request in done),
     )
+
+
+def _failure(project: Project, job: Job, error: Exception) -> RunResult:
+    """A run calls `on_failure` by itself. This is for activations, and for what fails before a run begins."""
+    message = str(LakemarkError(f"The {job.kind} of `{job.sync}` failed: {error}"))
+    if isinstance(error, TableHeld):
+        return RunResult(job.sync, "held", error=message)
+    result, target = RunResult(job.sync, "failed", error=message), project.config.syncs[job.sync].on_failure
+    trouble = target and alert(target, result, project.config.folder)
+    return replace(result, warnings=[trouble]) if trouble else result
 
 
 def _summary(job: Job, result: RunResult) -> str:
