@@ -1,3 +1,4 @@
+import json
 import sqlite3
 import subprocess
 import sys
@@ -45,6 +46,12 @@ class Served:
 
     def get(self, path, **query):
         return self.http.get(f"api/{path}", params=query).json()
+
+    def add(self, syncs, **sources):
+        entries = "".join(f"{name}: {json.dumps(source)}, " for name, source in sources.items())
+        self.file.write_text(CONFIG.replace("sources: {", "sources: {" + entries) + syncs, "utf-8")
+        # Opening the editor takes up the file at once.
+        self.get("editor")
 
     def run(self, name):
         self.http.post("api/sync/run", json={"name": name}).raise_for_status()

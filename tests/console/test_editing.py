@@ -2,7 +2,8 @@ import pytest
 
 from lakemark.console.editing.blocks import patched
 from lakemark.console.editing.draft import Draft, SyncEditor
-from lakemark.errors import Refused
+from lakemark.errors import ConfigError, Refused
+from lakemark.project import Project
 from tests.console.conftest import CONFIG
 
 
@@ -65,3 +66,23 @@ def test_a_variable_in_the_defaults_leaves_only_the_schedule_open(file):
     save(file, "copy", lambda text: text + "schedule: 1h\n")
     with pytest.raises(Refused, match="environment"):
         save(file, "copy", lambda text: patched(text, {"object": "other"}))
+
+
+@pytest.mark.parametrize(
+    "name", ["$\ue000HIDDEN\ue001", "$\\ue000HIDDEN\\uE001", "$\\U0000e000HIDDEN\\U0000E001"]
+)
+def test_the_file_has_one_spelling_of_a_variable(file, name):
+    file.write_text(CONFIG.replace("${HIDDEN}", name), "utf-8")
+    with pytest.raises(ConfigError, match="line 3: The private characters"):
+        Project.open(file)
+
+
+@pytest.mark.parametrize(
+    "pattern", ["*", "*.yaml", "LAKEMARK.*", ".env", "*.env", "../x.csv", "/x.csv", "..\\x.csv"]
+)
+def test_a_file_source_reaches_neither_the_configuration_nor_other_folders(file, pattern):
+    file.write_text(CONFIG.replace("sources: {", "sources: {drop: {type: files, path: .}, "), "utf-8")
+    editor = SyncEditor(file)
+    assert "new" in editor.tried(Draft("new", "source: drop\nobject: '*.csv'\n")).config.syncs
+    with pytest.raises((Refused, ConfigError), match=r"configuration|folder"):
+        editor.tried(Draft("new", f"source: drop\nobject: '{pattern}'\n"))

@@ -1,7 +1,11 @@
+import sys
 from datetime import timedelta
+
+import pytest
 
 import lakemark
 from lakemark.config.sync import Activate
+from lakemark.console.server import serve
 from lakemark.scheduling.scheduler import Scheduler
 from lakemark.scheduling.times import Schedule
 
@@ -60,10 +64,44 @@ def test_a_watermark_is_set_and_reset(served):
 
 def test_sigterm_during_a_long_run_ends_the_server_and_commits_nothing(served):
     endless = "WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n) SELECT max(id) AS id FROM n"
-    served.file.write_text(
-        served.file.read_text("utf-8") + f"  slow: {{query: '{endless}', schedule: 1h}}\n", "utf-8"
-    )
+    served.add(f"  slow: {{query: '{endless}', schedule: 1h}}\n")
     served.wait_for(lambda: any(sync["job"] for sync in served.get("overview")["syncs"]))
     served.process.terminate()
     assert served.process.wait(30) == 0
     assert lakemark.Project.open(served.file).table("slow").requests() == []
+
+
+def test_saving_refuses_unknown_columns_but_not_a_source_that_is_down(served):
+    def save(text):
+        return served.http.post("api/editor/save", json={"draft": {"name": "new", "text": text}})
+
+    before = served.file.read_bytes()
+    for line in ("filter: amont>5", "incremental: amont", "key: [amont]", "drop_columns: [amont]"):
+        error = save(f"object: orders\n{line}\n").json().get("error", line)
+        assert "Nothing was saved. Did you mean `amount`" in error
+    assert served.file.read_bytes() == before
+    (served.folder / "erp.db").unlink()
+    assert "erp.db" in save("object: orders\nfilter: amount>5\n").json()["problem"]
+    assert "amount>5" in served.file.read_text("utf-8")
+
+
+def test_plans_logs_and_errors_name_a_variable_and_hide_its_value(served):
+    served.add("  a: {object: orders, log: debug, filter: 'note=${HIDDEN}'}\n  b: {object: '${HIDDEN}'}\n")
+    served.run("a")
+    served.run("b")
+    [run] = served.get("sync", name="a")["runs"]
+    for answer in (
+        served.get("sync/plan", name="a"),
+        served.get("sync/log", name="a", started=run["started"]),
+        served.get("sync/plan", name="b"),
+        served.get("sync", name="b"),
+        served.get("overview"),
+    ):
+        assert "${HIDDEN}" in str(answer)
+        assert "not-for-the-page" not in str(answer)
+
+
+def test_a_missing_library_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    with pytest.raises(lakemark.LakemarkError, match=r'pip install "\.\[console\]"'):
+        serve(lakemark.Project(lakemark.ProjectConfig()), 0)

@@ -13,6 +13,7 @@ from lakemark.config.sources import SapConfig, SourceConfig
 from lakemark.config.sync import Kind, SyncConfig
 from lakemark.console.editing.blocks import patched
 from lakemark.console.editing.draft import Draft, SyncEditor
+from lakemark.console.editing.guards import TIMING
 from lakemark.console.editing.variables import written_values
 from lakemark.console.grids import Grid, grid_of
 from lakemark.errors import ConfigError, LakemarkError
@@ -120,9 +121,20 @@ class EditorApi:
     def preview(self, draft: Draft) -> Grid:
         return grid_of(self._editor.tried(draft).preview(draft.name, _PREVIEW_ROWS))
 
-    def save(self, draft: Draft) -> None:
+    def save(self, draft: Draft) -> dict[str, str | None]:
+        """A mistake that the next run would meet is refused. A source that is down does not bar saving."""
+        project, problem = self._editor.tried(draft), None
+        old, new = self._scheduler.project.config.syncs.get(draft.name), project.config.syncs[draft.name]
+        if old is None or any(value != getattr(old, key) for key, value in new if key not in TIMING):
+            try:
+                project.plan(draft.name)
+            except ConfigError as error:
+                raise ConfigError(f"{error.problem} Nothing was saved.", error.advice) from None
+            except LakemarkError as error:
+                problem = str(error)
         self._editor.save(draft)
         self._scheduler.reload()
+        return {"problem": problem}
 
     def _described(self, sync: SyncConfig) -> Description:
         """Remembered for a minute, so that typing a filter does not ask the source at every key."""

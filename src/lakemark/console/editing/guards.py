@@ -16,9 +16,9 @@ from lakemark.selection.variables import LOAD_START_POINT, names_in
 IN_THE_FILE = "Make this change in the file itself."
 
 #: Keys that bear on when a sync runs, and not on what it reads or what a message quotes.
-_TIMING = {"schedule", "after", "max_lag", "activate", "retention", "retry", "page_size", "max_rows_per_run"}
+TIMING = {"schedule", "after", "max_lag", "activate", "retention", "retry", "page_size", "max_rows_per_run"}
 #: Keys whose values the console shows anyway, or never.
-_HARMLESS = {*_TIMING, "on_failure", "source", "table", "log"}
+_HARMLESS = {*TIMING, "on_failure", "source", "table", "log"}
 _SECRET_SETTING = re.compile(
     r"(?i)on_failure|(pass(word|wd)|pwd|secret|token|api_?key)['\"]?\s*[:=]\s*+(?!mask|hash|encrypt)"
 )
@@ -56,7 +56,7 @@ def check_effect(before: dict[str, Any], after: dict[str, Any], name: str) -> No
         raise Refused("This would change `on_failure`.", IN_THE_FILE)
     is_new = name not in (before.get("syncs") or {})
     changed = {key for key in old.keys() | new.keys() if old.get(key, ()) != new.get(key, ())}
-    if (is_new or changed - _TIMING) and (keys := _from_environment(after, new)):
+    if (is_new or changed - TIMING) and (keys := _from_environment(after, new)):
         raise Refused(
             f"`{keys[0]}` takes a value from the environment, which a changed sync could bring into view. "
             "The console changes only the schedule of such a sync.",

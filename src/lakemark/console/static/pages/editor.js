@@ -53,10 +53,13 @@ export function editorPage(view, existing) {
   }
 
   const save = () => view.act(async () => {
+    state.saving = true;
     await settle();
-    await post("editor/save", { draft: { ...draft(), name: state.name } });
+    const { problem } = await post("editor/save", { draft: { ...draft(), name: state.name } })
+      .finally(() => (state.saving = false));
     state.saved = true;
-    toast(`Saved \`${state.name}\`.`);
+    if (problem) toast(`Saved \`${state.name}\`, but it cannot run yet. ${problem}`, "warn");
+    else toast(`Saved \`${state.name}\`.`);
     location.hash = link("sync", state.name);
   });
 
@@ -113,7 +116,7 @@ export function editorPage(view, existing) {
         h("div", isBlank ? h("small", "Choose an object to read.") : notice(state.problem) ?? verdict),
         h("a.button", { href: existing ? link("sync", existing) : "#/" }, "Cancel"),
         button("Preview rows", showPreview, { disabled: preview.busy }),
-        button("Save", save, { class: "primary", disabled: !state.name })),
+        button(state.saving ? "Saving…" : "Save", save, { class: "primary", disabled: !state.name || state.saving })),
     ];
   };
 }

@@ -6,7 +6,7 @@ import { button, notice, prose } from "./basics.js";
 export function toast(text, tone = "good") {
   const element = h("div.toast", { class: tone, onclick: () => element.remove() }, prose(text));
   document.querySelector("#toasts").append(element);
-  setTimeout(() => element.remove(), tone === "bad" ? 15000 : 4000);
+  setTimeout(() => element.remove(), tone === "good" ? 4000 : 15000);
 }
 
 /** Calls `action` with the form's values, and stays open with the error if that fails. */
