@@ -1,33 +1,15 @@
 """A CSV file into a keyed Delta table: Lakemark against dlt, as whole processes, side by side.
 
-python benchmarks/csv_file.py --rows 5000000 --dlt-python /path/to/env/with/dlt/bin/python
+python -m benchmarks.csv_file --dlt-python PEERS/bin/python
 """
 
-import argparse
-import os
 import shutil
 import subprocess
 import sys
-import tempfile
-import time
-from pathlib import Path
 
-GENERATE = """
-import sys, duckdb
-duckdb.sql('set enable_progress_bar = false')
-duckdb.sql(f'''
-copy (
-  select i as id, lpad((i // 5)::text, 10, '0') as vbeln, lpad(((i % 5 + 1) * 10)::text, 6, '0') as posnr,
-    'MAT-' || lpad((hash(i) % 50000)::text, 8, '0') as matnr, 1000 * (1 + hash(i + 1) % 4) as werks,
-    left(md5(i::text), 8 + i % 24) as arktx, (hash(i + 2) % 10000000 / 100)::decimal(15, 2) as netwr,
-    (hash(i + 3) % 100000 / 1000)::decimal(15, 3) as kwmeng,
-    ['EUR', 'USD', 'JPY'][1 + (hash(i + 4) % 3)::int] as waerk, hash(i + 5) % 1000 as prio,
-    date '2020-01-01' + (i // 2000)::int as erdat,
-    timestamp '2020-01-01' + to_microseconds(i * 31000123) as updated_at
-  from range(1, {sys.argv[1]} + 1) t(i) order by {sys.argv[2]}
-) to 'incoming/items.csv'
-''')
-"""
+from benchmarks.harness import LAKEMARK, arguments, measure, scratch
+from benchmarks.shapes import generate
+
 CONFIG = """
 lake: ./out
 sources: {drop: {type: files, path: ./incoming}}
@@ -53,47 +35,31 @@ dlt.pipeline("csv", "out/state", destination=dlt.destinations.filesystem("out"),
 COUNT = "import sys, deltalake; print(deltalake.DeltaTable(sys.argv[1]).to_pyarrow_dataset().count_rows())"
 
 
-def measure(command, folder):
-    """Seconds, CPU seconds and peak megabytes of a first load."""
-    shutil.rmtree(folder / "out", ignore_errors=True)
-    environment = os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false", "RUNTIME__LOG_LEVEL": "ERROR"}
-    start = time.perf_counter()
-    process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command[0]} failed.")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=5_000_000)
-    parser.add_argument("--repeat", type=int, default=3, help="the best run counts")
-    parser.add_argument("--shuffled", action="store_true", help="the file is not in key order")
-    parser.add_argument("--dlt-python", help="a Python with dlt[deltalake]; without it Lakemark runs alone")
-    options = parser.parse_args()
-    ways = {"lakemark": ([sys.executable, "-m", "lakemark", "run"], "out/items")}
+def main(options):
+    ways = {"lakemark": ([*LAKEMARK, "run"], "out/items")}
     for way in ("streamed", "whole") if options.dlt_python else ():
         ways[f"dlt, {way}"] = ([options.dlt_python, "-c", DLT, way], "out/d/items")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+    with scratch() as folder:
         (folder / "incoming").mkdir()
         (folder / "lakemark.yaml").write_text(CONFIG)
-        order = "hash(i)" if options.shuffled else "i"
-        subprocess.run([sys.executable, "-c", GENERATE, str(options.rows), order], cwd=folder, check=True)
+        generate(folder / "incoming/items.csv", options.rows, order="hash(i)" if options.shuffled else "i")
         results = {}
         for way, (command, table) in ways.items():
-            results[way] = min(measure(command, folder) for _ in range(options.repeat))
+            timings = []
+            for _ in range(options.repeat):
+                shutil.rmtree(folder / "out", ignore_errors=True)
+                timings.append(measure(command, folder))
+            results[way] = sorted(timings)[len(timings) // 2]
             rows = int(subprocess.check_output([sys.executable, "-c", COUNT, folder / table]))
             if rows != options.rows:
                 sys.exit(f"{way} stored {rows:,} rows.")
-            print("{:14} {:6.2f} s {:6.2f} CPU s {:6.0f} MB".format(way, *results[way]))
+            print(f"{way:14} {results[way]}", flush=True)
     ours = results.pop("lakemark")
     if results:
-        print(
-            f"Lakemark is {min(results.values())[0] / ours[0]:.2f}x as fast as dlt's fastest way (goal: 2x)."
-        )
+        print(f"{min(results.values()).seconds / ours.seconds:.1f}x as fast as dlt's fastest way")
 
 
 if __name__ == "__main__":
-    main()
+    parser = arguments(__doc__)
+    parser.add_argument("--shuffled", action="store_true", help="the file is not in key order")
+    main(parser.parse_args())

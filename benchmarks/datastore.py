@@ -6,19 +6,8 @@ python -m benchmarks.datastore
 import sys
 
 from benchmarks.harness import LAKEMARK, arguments, measure, project, repeated, scratch
+from benchmarks.shapes import generate
 
-GENERATE = """
-import sys, duckdb
-rows, where, add, path = sys.argv[1:]
-duckdb.sql(f'''set enable_progress_bar = false; copy (
-  select i as id, lpad((i // 5)::text, 10, '0') as vbeln, lpad(((i % 5 + 1) * 10)::text, 6, '0') as posnr,
-    'MAT-' || lpad((hash(i) % 50000)::text, 8, '0') as matnr, (1000 * (1 + hash(i + 1) % 4))::text as werks,
-    left(md5(i::text), 8 + i % 24) as arktx, (hash(i + 2) % 10000000 / 100 + {add})::decimal(15, 2) as netwr,
-    (hash(i + 3) % 100000 / 1000)::decimal(15, 3) as kwmeng, ['EUR', 'USD', 'JPY'][1 + (hash(i + 4) % 3)::int] as waerk,
-    (hash(i + 5) % 1000)::int as prio, date '2020-01-01' + (i // 2000)::int as erdat,
-    timestamp '2020-01-01' + to_microseconds(i * 31000123) as updated_at
-  from range(1, {rows} + 1) t(i) where {where}) to '{path}' ''')
-"""
 DELTA_LOAD = """
 import pyarrow.dataset as ds, deltalake
 deltalake.write_deltalake("table", ds.dataset("../in/0.parquet").scanner().to_reader(), target_file_size=8 * 2**20,
@@ -40,18 +29,7 @@ def main(options):
         ours = project(folder / "lakemark", {"type": "files", "path": "../in"}, items=items, mart=mart)
 
         def load(number, where):
-            measure(
-                [
-                    sys.executable,
-                    "-c",
-                    GENERATE,
-                    str(options.rows),
-                    where,
-                    str(number),
-                    f"in/{number}.parquet",
-                ],
-                folder,
-            )
+            generate(folder / f"in/{number}.parquet", options.rows, where, add=number)
             return measure([*LAKEMARK, "run", "items"], ours)
 
         def report(job, *command, times=options.repeat):

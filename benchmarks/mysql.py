@@ -1,18 +1,12 @@
 """MariaDB into a keyed Delta table: Lakemark against dlt, as whole processes, side by side.
 
-python -m benchmarks.mysql --rows 5000000 --dlt-python /path/to/env/with/dlt/bin/python
-
-That environment needs dlt[deltalake], connectorx, sqlalchemy and pymysql.
+python -m benchmarks.mysql --dlt-python PEERS/bin/python
 """
 
-import argparse
-import os
 import subprocess
 import sys
-import tempfile
-import time
-from pathlib import Path
 
+from benchmarks.harness import LAKEMARK, arguments, repeated, scratch
 from tests.servers import execute, new_database, start_mariadb
 
 CREATE = """
@@ -54,47 +48,36 @@ print(len(amounts), f"{pc.sum(amounts).as_py():.2f}")
 """
 
 
-def measure(command, folder):
-    """Seconds, CPU seconds and peak megabytes of a process."""
-    environment = os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false", "RUNTIME__LOG_LEVEL": "ERROR"}
-    start = time.perf_counter()
-    process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command[0]} failed")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-
-
-def compare(job, url, folder, dlt_python):
-    tools = {"lakemark": ([sys.executable, "-m", "lakemark", "run"], "lake/items")}
-    for return_type in ("arrow_stream", "arrow"):
-        tools[f"dlt {return_type}"] = ([dlt_python, "-c", DLT, url, return_type], f"{return_type}/erp/items")
+def compare(job, url, folder, options):
+    tools = {"lakemark": ([*LAKEMARK, "run"], "lake/items")}
+    for return_type in ("arrow_stream", "arrow") if options.dlt_python else ():
+        tools[return_type] = ([options.dlt_python, "-c", DLT, url, return_type], f"{return_type}/erp/items")
     expected = [str(total) for total in execute(url, "SELECT count(*), sum(netwr) FROM items")[0]]
-    seconds = {}
+    timings = {}
     for name, (command, table) in tools.items():
-        seconds[name], cpu, megabytes = measure(command, folder)
-        found = subprocess.check_output([sys.executable, "-c", TOTALS, table], cwd=folder, text=True).split()
+        (folder / name).mkdir(exist_ok=True)
+        (folder / name / "lakemark.yaml").write_text(CONFIG.format(url=url))
+        timings[name] = repeated(command, folder / name, options.repeat)
+        found = subprocess.check_output(
+            [sys.executable, "-c", TOTALS, table], cwd=folder / name, text=True
+        ).split()
         if found != expected:
             sys.exit(f"{name} holds {found}, and the source {expected}")
-        print(f"{job:12} {name:17} {seconds[name]:6.2f} s {cpu:6.2f} s CPU {megabytes:6.0f} MB")
-    ours = seconds.pop("lakemark")
-    print(f"{job:12} {min(seconds.values()) / ours:.1f}x as fast as dlt at its fastest\n")
+        print(f"{job:12} {name:14} {timings[name]}", flush=True)
+    ours = timings.pop("lakemark")
+    if timings:
+        print(f"{job:12} {min(timings.values()).seconds / ours.seconds:.1f}x as fast as dlt at its fastest")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=5_000_000)
-    parser.add_argument("--dlt-python", default=sys.executable)
-    options = parser.parse_args()
-    with start_mariadb("innodb-buffer-pool-size=1536M") as server, tempfile.TemporaryDirectory() as name:
-        url, folder = new_database(server), Path(name)
+def main(options):
+    with start_mariadb("innodb-buffer-pool-size=1536M") as server, scratch() as folder:
+        url = new_database(server)
         execute(url, CREATE, FILL.format(rows=options.rows), "CREATE INDEX changed ON items (updated_at)")
         execute(url, "ANALYZE TABLE items")
-        (folder / "lakemark.yaml").write_text(CONFIG.format(url=url))
-        compare("first load", url, folder, options.dlt_python)
+        compare("first load", url, folder, options)
         execute(url, CHANGE)
-        compare("1% changed", url, folder, options.dlt_python)
+        compare("1% changed", url, folder, options)
 
 
 if __name__ == "__main__":
-    main()
+    main(arguments(__doc__).parse_args())

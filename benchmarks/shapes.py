@@ -1,5 +1,7 @@
-"""The tables that the PostgreSQL benchmarks sync. Each has `updated_at`, and `netwr` for a change to touch."""
+"""The tables that the benchmarks sync. Each has `updated_at`, and `netwr` for a change to touch."""
 
+import subprocess
+import sys
 from typing import NamedTuple
 
 _STAMP = "timestamp '2020-01-01' + i * (interval '155000615 second' / {rows}) as updated_at"
@@ -70,3 +72,21 @@ RECENT = (
 )
 #: For a table without a key, to which rows can only be added.
 ADDED = "insert into items select id, vbeln, posnr, matnr, werks, arktx, netwr, kwmeng, waerk, prio, erdat, clock_timestamp() from items where random() < 0.01"
+
+_GENERATE = """
+import sys, duckdb
+rows, where, order, add, path = sys.argv[1:]
+duckdb.sql(f'''set enable_progress_bar = false; copy (
+  select i as id, lpad((i // 5)::text, 10, '0') as vbeln, lpad(((i % 5 + 1) * 10)::text, 6, '0') as posnr,
+    'MAT-' || lpad((hash(i) % 50000)::text, 8, '0') as matnr, (1000 * (1 + hash(i + 1) % 4))::text as werks,
+    left(md5(i::text), 8 + i % 24) as arktx, (hash(i + 2) % 10000000 / 100 + {add})::decimal(15, 2) as netwr,
+    (hash(i + 3) % 100000 / 1000)::decimal(15, 3) as kwmeng, ['EUR', 'USD', 'JPY'][1 + (hash(i + 4) % 3)::int] as waerk,
+    (hash(i + 5) % 1000)::int as prio, date '2020-01-01' + (i // 2000)::int as erdat,
+    timestamp '2020-01-01' + to_microseconds(i * 31000123) as updated_at
+  from range(1, {rows} + 1) t(i) where {where} order by {order}) to '{path}' ''')
+"""
+
+
+def generate(path, rows, where="true", order="i", add=0):
+    """The order items as a CSV or Parquet file. A process of its own keeps the caller small."""
+    subprocess.run([sys.executable, "-c", _GENERATE, str(rows), where, order, str(add), path], check=True)

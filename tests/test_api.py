@@ -75,3 +75,10 @@ def test_a_run_loads_no_library_that_it_does_not_need(lab):
     loaded = {line.rpartition("|")[2].strip() for line in lines}
     assert "pyarrow" in loaded
     assert not loaded & {"duckdb", "httpx", "pandas.core", "rich", "sqlalchemy"}
+
+
+def test_printing_shows_no_secret():
+    sap = {"type": "sap", "rfc": {"passwd": "secret-1"}, "contexts": {"T": {"rfc": {"passwd": "secret-2"}}}}
+    sync = {"source": "ecc", "object": "MARA", "on_failure": "https://example.com/secret-3"}
+    project = lakemark.Project(lakemark.ProjectConfig(sources={"ecc": sap}, syncs={"mara": sync}))
+    assert "secret" not in repr((project, project.config, project.watermark("mara")))

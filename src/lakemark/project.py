@@ -4,7 +4,7 @@ What a run does not need is imported on first use, since start-up is most of an 
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -81,7 +81,9 @@ class Project:
     ) -> list[SyncPlan]:
         """What the next run would read and write. Nothing changes."""
         options = Options(full, parameters=self._checked(parameters))
-        return [plan_sync(self._environment, name, options) for name in in_order(self._environment, syncs)]
+        return Listing(
+            plan_sync(self._environment, name, options) for name in in_order(self._environment, syncs)
+        )
 
     def status(self, *syncs: str) -> list[SyncStatus]:
         names = [self._environment.sync_name(name) for name in syncs or self.config.syncs]
@@ -148,7 +150,7 @@ class Project:
         """Compact, and remove what is past retention. `purge` removes all old versions and dropped columns."""
         known = self.tables()
         names = [match_name(name, known, "table") for name in tables] or known
-        return [maintain(self._environment, name, purge=purge) for name in names]
+        return Listing(maintain(self._environment, name, purge=purge) for name in names)
 
     def discover(
         self, source: str, pattern: str | None = None, kind: str | None = None, context: str | None = None
@@ -159,7 +161,7 @@ class Project:
                 for name in self.tables()
                 if name.lower().startswith((pattern or "").rstrip("*").lower())
             ]
-        return self._environment.source(source).objects(pattern, kind, context)
+        return Listing(self._environment.source(source).objects(pattern, kind, context))
 
     def describe(
         self, source: str, object: str, kind: str | None = None, context: str | None = None
@@ -190,7 +192,7 @@ class Project:
 class Watermark:
     """How far one sync has read. The latest entry counts, not the highest."""
 
-    _environment: Environment
+    _environment: Environment = field(repr=False)
     sync: str
 
     def history(self) -> list[WatermarkEntry]:

@@ -72,13 +72,17 @@ class SapConfig(SourceConfig):
 
     type: Literal["sap"] = "sap"
     url: str | None = Field(default=None, description="The HTTP address, for SOAP RFC and OData.")
-    rfc: Untyped | None = Field(default=None, description="Logon parameters for a `pyrfc`-compatible client.")
+    rfc: Untyped | None = Field(
+        default=None, repr=False, description="Logon parameters for a `pyrfc`-compatible client."
+    )
     client: str | None = Field(default=None, description="The client, such as 100.")
     user: str | None = Field(default=None, description="The user to log on as.")
     password: Secret | None = Field(default=None, description="That user's password.")
     limits: SapLimits = Field(default_factory=SapLimits, description="The load at which reading waits.")
     contexts: dict[str, Untyped] = Field(
-        default={}, description="Remote systems and SLT queues by name. Each overrides the keys above."
+        default={},
+        repr=False,
+        description="Remote systems and SLT queues by name. Each overrides the keys above.",
     )
 
     @model_validator(mode="after")

@@ -248,7 +248,9 @@ class SyncConfig(Settings):
         default=(),
         description="Syncs that must succeed first. A lake source also runs after its table's feeders.",
     )
-    on_failure: str | None = Field(default=None, description="A command or webhook to call when a run fails.")
+    on_failure: str | None = Field(
+        default=None, repr=False, description="A command or webhook to call when a run fails."
+    )
     max_lag: Duration | None = Field(default=None, description="The lag at which `status --check` fails.")
     log: Literal["info", "debug", "trace"] = Field(
         default="info", description="`debug` logs statements and calls, `trace` also pages."
