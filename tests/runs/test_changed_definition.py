@@ -231,3 +231,12 @@ def test_a_column_that_the_source_dropped_long_ago_can_be_dropped_too(stock):
     stock.run()
     stock.assert_idle()
     assert "plant" not in stock.frame("stock").columns
+
+
+def test_a_source_that_loses_its_primary_key_does_not_cost_the_change_log(stock):
+    stock.define("stock", incremental=None)
+    stock.run()
+    stock.execute(
+        "create table copy as select * from stock; drop table stock; alter table copy rename to stock"
+    )
+    assert "key or mode" in stock.refusal("stock")

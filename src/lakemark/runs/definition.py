@@ -62,7 +62,7 @@ def _key_form(survey: Survey) -> list[object]:
     secret = shape.protector.derived("definition")
     changed = [c for c in shape.carried if c.name in key and (c.protection or c.type != c.source.type)]
     return [
-        *((c.name, c.type, c.protection and secret) for c in changed),
+        *((c.name, str(c.type), c.protection and secret) for c in changed),
         *(shape.formulas[name] for name in key if name in shape.formulas),
     ]
 
@@ -96,8 +96,10 @@ def key_has_changed(survey: Survey) -> bool:
 def restart_for_change(survey: Survey) -> Restart | None:
     state, design = survey.state, survey.design
     if key_has_changed(survey):
-        if survey.entry.files and (
-            not mirrors_source(survey) or not survey.entry.layout.key or len(survey.entry.syncs) > 1
+        # Leaving merge mode gives up the change log, and entering it the rows that a key would not tell apart.
+        stays_keyed = survey.entry.layout.key and design.layout.key
+        if survey.entry.files and not (
+            mirrors_source(survey) and stays_keyed and len(survey.entry.syncs) < 2
         ):
             raise _refusal(survey, "key or mode")
         return Restart("the key or mode has changed", replaces=True)

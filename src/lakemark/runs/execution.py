@@ -16,6 +16,7 @@ from lakemark.runs.definition import key_has_changed
 from lakemark.runs.deletes import Settlement, may_clear, settle
 from lakemark.runs.harvest import Harvest
 from lakemark.runs.next_state import next_state
+from lakemark.runs.plan_report import plan_warnings
 from lakemark.runs.planning import Plan
 from lakemark.runs.read_rules import surviving_stack
 from lakemark.runs.slicing import read_window
@@ -40,7 +41,7 @@ log = logging.getLogger(__name__)
 
 
 def execute(plan: Plan, draft: Draft) -> RunResult:
-    draft.warnings += plan.warnings
+    draft.warnings += plan_warnings(plan)
     if plan.restart:
         log.info("Reloading, because %s.", plan.restart.reason)
     before = draft.entry

@@ -5,18 +5,15 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Literal
 
-from lakemark.columns.own import OWN_COLUMNS
 from lakemark.errors import ConfigError
 from lakemark.increments.kinds import next_window
 from lakemark.increments.window import Window
 from lakemark.lake.entry import Begun, Layout, SyncState
 from lakemark.lake.ledger import Condition
-from lakemark.results import SyncPlan
 from lakemark.runs.definition import (
     Restart,
     definition_of,
     digest,
-    has_changed,
     key_has_changed,
     refuse_renamed_feeder,
     restart_for_change,
@@ -158,78 +155,6 @@ class Plan:
             return "hashes"
         return "table" if survey.design.mode == "append" and survey.entry.files else None
 
-    def described(self) -> SyncPlan:
-        survey, sync = self.survey, self.survey.sync
-        table, mode = sync.table or survey.name, survey.design.mode
-        if self.delta:
-            queries = [f"read {part.label}" for part in self.delta.parts]
-        else:
-            reads = (
-                replace(self.read, where=all_of(self.read.where, where)) for where in self.window.selections
-            )
-            queries = [_clipped(survey.session.explain(read)) for read in reads]
-        queries += ["compare all keys, to find deleted and missed rows"] if self.compares_keys else []
-        if mode != "merge":
-            writes = [f"{'replace the rows of' if self.replaces else 'append to'} {table}"]
-        elif sync.activate.when == "auto":
-            writes = [f"merge into {table}", f"log the changes in {table}__changelog"]
-        else:
-            writes = [f"load into {table}__inbound, to wait for activation"]
-        stored = {column.name: column.type for column in survey.entry.layout.live}
-        for column in self.layout.live if stored else ():
-            if stored.get(column.name) != column.type:
-                writes.append(
-                    f"{'change' if column.name in stored else 'add'} column {column.name} ({column.type})"
-                )
-        if self.restart:
-            action = "reload"
-        elif not survey.state.definition:
-            action = "first load"
-        else:
-            action = "full read" if self.is_complete else "incremental"
-        window = self.window.start and f"from {self.window.start}"
-        reason = self.restart.reason if self.restart else None
-        return SyncPlan(
-            survey.name,
-            table,
-            mode,
-            list(survey.design.key),
-            action,
-            reason,
-            window,
-            queries,
-            writes,
-            self.warnings,
-        )
-
-    @property
-    def warnings(self) -> list[str]:
-        survey, warnings = self.survey, []
-        now = {column.name for column in survey.description.columns}
-        if gone := [
-            c.name
-            for c in survey.state.columns
-            if c.type and c.stored_as in self.absent and c.name not in now
-        ]:
-            warnings.append(f"The source no longer has `{'`, `'.join(gone)}`. The stored values are kept.")
-        is_redefined = has_changed(survey, "filter") or has_changed(survey, "transformation")
-        if is_redefined and self.delta and not self.restart and not self.replaces:
-            warnings.append(
-                "The changed definition applies to new files only, since some that were loaded are gone."
-            )
-        before = {column.name for column in survey.state.columns}
-        # Another lake table's own columns are renamed as a matter of course.
-        before |= {*OWN_COLUMNS} if survey.session.sends_plain_images else set()
-        renamed = [
-            c
-            for c in survey.design.remembered
-            if c.type and c.stored_as and c.stored_as.casefold() != c.name.casefold() and not c.renamed
-        ]
-        if renamed := [column for column in renamed if column.name not in before]:
-            pairs = ", ".join(f"`{column.name}` as `{column.stored_as}`" for column in renamed)
-            warnings.append(f"Some names do not suit Delta readers, so the table has {pairs}.")
-        return warnings
-
 
 def is_afresh(survey_state: SyncState, options: Options, condition: Condition) -> Restart | None:
     """The reason, known before the source is opened, for which a run replaces the sync's rows."""
@@ -287,7 +212,3 @@ def _check_watermark_fields(survey: Survey, window: Window) -> None:
                 f"The watermark field `{column.name}` is dropped or protected, but its values are needed and saved.",
                 "Choose another field, or leave this one as it is.",
             )
-
-
-def _clipped(query: str) -> str:
-    return query if len(query) <= 20_000 else f"{query[:20_000]} ..."

@@ -19,6 +19,7 @@ from lakemark.runs.environment import Environment, Options
 from lakemark.runs.execution import execute
 from lakemark.runs.journal import announcer, journal
 from lakemark.runs.maintenance import maintain_if_due
+from lakemark.runs.plan_report import describe_plan
 from lakemark.runs.planning import is_afresh, plan_run
 from lakemark.runs.survey import surveyed
 from lakemark.selection.relations import Column
@@ -67,7 +68,7 @@ def plan_sync(environment: Environment, name: str, options: Options) -> SyncPlan
     options = replace(options, full=options.full or sync.reload)
     afresh = is_afresh(head.entry.syncs.get(name, SyncState()), options, head.condition) is not None
     with surveyed(environment, name, sync, head.entry, options.parameters, afresh=afresh) as survey:
-        return plan_run(survey, options, head.condition).described()
+        return describe_plan(plan_run(survey, options, head.condition))
 
 
 @dataclass(frozen=True)
