@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
+from functools import lru_cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -33,6 +34,17 @@ def read_delta(folder: Path) -> list[dict[str, Any]]:
     """No rows if there is no table."""
     if not any(folder.glob("_delta_log/*.json")):
         return []
+    return list(
+        map(
+            dict,
+            _read_delta(folder, frozenset((path, path.stat().st_mtime_ns) for path in folder.rglob("*"))),
+        )
+    )
+
+
+@lru_cache(8)
+def _read_delta(folder: Path, files: object) -> list[dict[str, Any]]:
+    """Cases look at an unchanged table several times, which would take a third of their time."""
     if find_spec("polars"):
         return list(import_module("polars").read_delta(str(folder)).to_arrow().to_pylist())
     return list(DeltaTable(folder).to_pyarrow_table(engine="datafusion").to_pylist())
