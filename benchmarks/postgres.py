@@ -18,6 +18,7 @@ upsert = {"primary_key": key.split(", "), "write_disposition": {"disposition": "
 items.apply_hints(table_format="delta", **(upsert if key else {"write_disposition": "append"}))
 dlt.pipeline("bench", "state", destination=dlt.destinations.filesystem("lake"), dataset_name="erp").run(items)
 """
+MORE = {"run with a key comparison": ["run"], "verify": ["verify", "items"], "reload": ["run", "--full"]}
 
 
 def compare(name, options):
@@ -43,9 +44,8 @@ def compare(name, options):
                 peer = repeated([options.dlt_python, "-c", DLT, url, shape.key or ""], theirs, options.repeat)
                 line += f" | dlt {peer} | {peer.seconds / timing.seconds:4.1f}x"
             print(line, flush=True)
-        for job, command in (
-            (("verify", ["verify", "items"]), ("run --full", ["run", "--full"])) if options.more else ()
-        ):
+        project(ours, url, items={"object": "items", "incremental": "updated_at", "deletes": "always"})
+        for job, command in MORE.items() if options.more else ():
             print(f"  {job:28} Lakemark {repeated([*LAKEMARK, *command], ours, options.repeat)}", flush=True)
         assert_equal(
             url, "items", ours / "lake/items", *([theirs / "lake/erp/items"] if options.dlt_python else [])
@@ -55,7 +55,7 @@ def compare(name, options):
 if __name__ == "__main__":
     parser = arguments(__doc__)
     parser.add_argument("--shape", action="append", choices=list(SHAPES), help="default: items")
-    parser.add_argument("--more", action="store_true", help="also time verify and a full reload")
+    parser.add_argument("--more", action="store_true", help="also time a key comparison, verify and a reload")
     options = parser.parse_args()
     for name in options.shape or ["items"]:
         compare(name, options)

@@ -87,7 +87,9 @@ class System:
             wall = datetime.fromisoformat(f"{reply['TAG']}T{reply['UHRZEIT']}")
             quarters = round((wall.replace(tzinfo=UTC) - now) / timedelta(minutes=15))
             zone = zone or timezone(timedelta(minutes=15 * quarters))
-            now = wall.replace(tzinfo=zone).astimezone(UTC)
+            theirs = wall.replace(tzinfo=zone).astimezone(UTC)
+            # SAP tells whole seconds, which would put the rows of this very second in the future.
+            now = now if theirs <= now < theirs + timedelta(seconds=1) else theirs
         return Clock(now, zone or UTC)
 
     def _zone(self) -> tzinfo | None:
