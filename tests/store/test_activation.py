@@ -213,3 +213,19 @@ def test_only_files_that_hold_changed_keys_are_rewritten(lab):
     assert (len(before), len(before - set(DeltaTable(lab.lake / "t").file_uris()))) == (10, 1)
     assert pl.scan_delta(str(lab.lake / "t")).filter(pl.col("id") == 425).collect().rows() == [(425, 1)]
     assert pl.scan_delta(str(lab.lake / "t")).filter(pl.col("value") == 1).collect().height == 11
+
+
+def test_many_records_of_few_keys_are_folded_while_they_are_staged(lab):
+    """Otherwise one task would have to hold all records of a key."""
+    lab.execute(
+        "create table t (id integer primary key, plant text, qty integer, low integer);"
+        "with recursive n(i) as (select 1 union all select i + 1 from n where i < 9000) insert into t select i, i % 2, i, i from n"
+    )
+    lab.define("t")
+    lab.define("mart", source="lake", object="t", key="plant", measures={"qty": "sum", "low": "min"})
+    lab.define("direct", object="t", key="plant", measures={"qty": "sum", "low": "min"})
+    lab.run()
+    expected = lab.select("select plant, sum(qty), min(low) from t group by plant")
+    for name in ("mart", "direct"):
+        assert lab.rows(name, "plant", "qty", "low") == expected
+        assert lab.project.table(name).requests()[0].rows == 2

@@ -18,6 +18,7 @@ from lakemark.store.tasks import cores
 
 _BLOCK_ROWS = 1024
 _BLOCK_WEIGHT = 256_000
+_WORTH_CONDENSING = 2000
 #: More readers than cores may wait for a source. Sorting and encoding at once would only cost them memory.
 _WRITERS = BoundedSemaphore(cores())
 
@@ -116,7 +117,7 @@ class Stage:
     #: The `_request` of finished files. With a key, it is set when the table is empty: records that come
     #: in key order are then encoded once, as files that the table and its change log can share.
     request: int | None = None
-    #: Shrinks a full piece of sorted records without changing what they add up to.
+    #: Shrinks a large piece of sorted records without changing what they add up to.
     condense: Callable[[pa.Table], pa.Table] | None = None
 
     def write_all(self, tables: Iterable[pa.Table]) -> tuple[Piece | DataFile, ...]:
@@ -127,15 +128,15 @@ class Stage:
             held.append(table)
             rows, weight = rows + len(table), weight + table.nbytes
             if self.sizing.fill(rows, weight) >= self.sizing.slack:
-                items += self._in_turn(held, full=True)
+                items += self._in_turn(held)
                 rows = weight = 0
-        return (*items, *(self._in_turn(held, full=False) if rows else ()))
+        return (*items, *(self._in_turn(held) if rows else ()))
 
-    def _in_turn(self, held: list[pa.Table], *, full: bool) -> list[Piece | DataFile]:
+    def _in_turn(self, held: list[pa.Table]) -> list[Piece | DataFile]:
         with _WRITERS:
-            return self._write(held, full=full)
+            return self._write(held)
 
-    def _write(self, held: list[pa.Table], *, full: bool) -> list[Piece | DataFile]:
+    def _write(self, held: list[pa.Table]) -> list[Piece | DataFile]:
         rows = pa.concat_tables(held)
         held.clear()
         if (
@@ -147,7 +148,9 @@ class Stage:
             rows = with_column(rows, MODE, pa.repeat(NEW, len(rows)))
         elif self.key:
             rows = sort_by_key(rows, self.key)
-            return [self._piece(self.condense(rows) if self.condense and full else rows)]
+            return [
+                self._piece(self.condense(rows) if self.condense and len(rows) > _WORTH_CONDENSING else rows)
+            ]
         if self.request is not None:
             rows = with_column(rows, REQUEST, pa.repeat(pa.scalar(self.request, pa.int64()), len(rows)))
         sizing = replace(self.sizing, slack=1.5) if self.sizing.slack > 1 else self.sizing
