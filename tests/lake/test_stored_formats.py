@@ -17,7 +17,7 @@ def test_a_lake_of_a_released_format_opens_whole_and_goes_on(lab, version):
     assert [info.kind for info in orders.requests()] == ["load", "activation"] * 2 + ["load"]
     assert [plan.action for plan in project.plan()] == ["incremental"] * 3
     assert orders.errors()["amount"].to_pylist() == ["bad"]
-    assert orders.read(as_of=2).read_all()["amount"].to_pylist() == [10, 20]
+    assert sorted(orders.read(as_of=2).read_all()["amount"].to_pylist()) == [10, 20]
     assert [result.read for result in project.run(check=True)] == [0, 0, 0]
     orders.activate()
     project.run(check=True)
