@@ -5,6 +5,9 @@ from difflib import get_close_matches
 
 from lakemark.errors import ConfigError
 
+#: The level that `log: trace` names, for a line on each page.
+TRACE = 5
+
 
 def suggestion(name: str, choices: Iterable[str]) -> str:
     """A sentence that proposes the nearest choice, or lists the choices."""

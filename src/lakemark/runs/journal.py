@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from lakemark.names import TRACE
 from lakemark.redaction import redact
 from lakemark.results import Progress
 from lakemark.store.tasks import Tick
 
-TRACE = 5
 _LEVELS = {"info": logging.INFO, "debug": logging.DEBUG, "trace": TRACE}
 _MOST_LINES = 1000
 _LONGEST_LINE = 4000

@@ -21,9 +21,9 @@ from lakemark.runs.definition import (
 from lakemark.runs.environment import Options
 from lakemark.runs.resuming import Resumption
 from lakemark.runs.survey import Survey
-from lakemark.selection.filters import without_moving_parts
 from lakemark.selection.tree import EVERYTHING, Read, all_of
 from lakemark.sources.protocol import LINE, Delta
+from lakemark.sources.strays import fixed_filter
 from lakemark.store.recovery import not_ours
 from lakemark.store.reshaping import evolved
 
@@ -120,7 +120,7 @@ class Plan:
     def widest(self) -> Read:
         """Every row that the table may hold: also those before `start`, and those that a moving filter has passed."""
         survey, points = self.survey, self.window.start_points
-        where = survey.filter(survey.sync.filter and without_moving_parts(survey.sync.filter))
+        where = fixed_filter(survey.sync, survey.description)
         return replace(
             self.read, relation=survey.relation_at(points[2]) if points else self.read.relation, where=where
         )

@@ -133,8 +133,6 @@ class Session(ABC):
     can_join = False
     #: Takes any `Read.order_by`, also descending. Otherwise only the key, rising, is asked for.
     can_sort = False
-    #: Takes `Column.expression`.
-    speaks_sql = False
     #: Rows come only through `delta`, never through `reader`.
     delta_only = False
     #: The rows are a table's current content, so keys that are absent have been deleted.

@@ -44,7 +44,7 @@ class _Known:
 
 
 class CompassSession(Session):
-    can_sort = speaks_sql = True
+    can_sort = True
 
     def __init__(self, tenant: Tenant, sync: SyncConfig, has_watermark: bool) -> None:
         self._tenant, self._sync, self._has_watermark = tenant, sync, has_watermark

@@ -16,7 +16,6 @@ from lakemark.selection.relations import Column
 from lakemark.sources.protocol import Reader
 
 BATCH_BYTES = 2 << 20
-TRACE = 5
 #: Few enough that a sudden run of very large values still fits in memory.
 _ROWS_PER_FETCH = 256
 _MISFIT = (pa.ArrowException, OverflowError, TypeError, ValueError)

@@ -42,7 +42,7 @@ class Resolved(NamedTuple):
 
 
 class SqlSession(Session):
-    can_join = can_sort = speaks_sql = shows_deletes = True
+    can_join = can_sort = shows_deletes = True
     max_keys = 20_000
 
     def __init__(self, context: Context, dialect: Callable[[Callable[[Relation], str]], Dialect]) -> None:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakemark.errors import DataError, SourceError
+from lakemark.names import TRACE
 from lakemark.sources.sap.dictionary import Field, Form
 from lakemark.sources.sap.rfc.connection import Raised, Values, records
 from lakemark.sources.sap.system import System
@@ -17,7 +18,6 @@ from lakemark.sources.sap.tables.lines import cut, split
 log = logging.getLogger(__name__)
 
 ROW_WIDTH = 512
-TRACE = 5
 #: ET_DATA escapes nothing, so each of these is tried until the rows hold none of their own.
 _DELIMITERS = "¦¬|~"
 _NUMBERS = (Form.PACKED, Form.STAMP, Form.INTEGER, Form.FLOAT, Form.DECFLOAT)

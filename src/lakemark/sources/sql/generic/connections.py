@@ -10,9 +10,10 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from lakemark.errors import ConfigError, SourceError, missing_extra
+from lakemark.names import TRACE
 from lakemark.selection.relations import Column
 from lakemark.sources.sql.address import Address
-from lakemark.sources.sql.batches import TRACE, fetch_batches, pages, schema_of
+from lakemark.sources.sql.batches import fetch_batches, pages, schema_of
 from lakemark.sources.sql.generic.vendor import Vendor
 from lakemark.sources.sql.pool import Pool
 

@@ -9,9 +9,9 @@ from typing import Any
 import pyarrow as pa
 
 from lakemark.errors import ConfigError, missing_extra
-from lakemark.names import suggestion
+from lakemark.names import TRACE, suggestion
 from lakemark.selection.relations import Column
-from lakemark.sources.sql.batches import TRACE, pages
+from lakemark.sources.sql.batches import pages
 from lakemark.sources.sql.mysql.packets import ResultError, read_rows
 from lakemark.sources.sql.pool import Pool
 

@@ -12,8 +12,9 @@ from typing import Any
 import pyarrow as pa
 
 from lakemark.config.sync import Retry
+from lakemark.names import TRACE
 from lakemark.selection.relations import Column
-from lakemark.sources.sql.batches import BATCH_BYTES, TRACE, pages
+from lakemark.sources.sql.batches import BATCH_BYTES, pages
 from lakemark.sources.sql.postgres.blocks import parse_block
 from lakemark.sources.sql.postgres.connections import Connection, Connections
 

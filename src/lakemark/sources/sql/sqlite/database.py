@@ -11,8 +11,9 @@ from typing import Any
 import pyarrow as pa
 
 from lakemark.errors import DataError, PassingFault, SourceError
+from lakemark.names import TRACE
 from lakemark.selection.relations import Column
-from lakemark.sources.sql.batches import TRACE, fetch_batches, schema_of
+from lakemark.sources.sql.batches import fetch_batches, schema_of
 from lakemark.sources.sql.sqlite import times
 from lakemark.sources.sql.sqlite.types import carrier, declared_or_text
 
