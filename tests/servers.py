@@ -17,6 +17,7 @@ import pytest
 
 # Neither server runs as root.
 _USER = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
+_CONTROLS = {}
 
 
 class NotInstalled(Exception):
@@ -101,6 +102,13 @@ def new_database(server_url):
     return f"{server_url.rpartition('/')[0]}/{name}"
 
 
+def restart(url):
+    """Shut that server down as its administrator would, ending all connections, and start it again."""
+    stop, start = _CONTROLS[urlsplit(url).port]
+    stop(signal.SIGINT if url.startswith("postgresql") else signal.SIGTERM)
+    start()
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
@@ -182,19 +190,29 @@ def _run(command, folder):
 
 @contextmanager
 def _serving(command, folder, url, stop_signal):
-    log = folder / "log"
-    with log.open("w") as output:
-        process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=output, stderr=output, **_USER)
-    try:
+    def start():
+        with (folder / "log").open("a") as log:
+            started.append(
+                subprocess.Popen(list(map(str, command)), cwd=folder, stdout=log, stderr=log, **_USER)
+            )
         deadline = time.monotonic() + 60
         while not _answers(url):
-            if process.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()}")
+            if started[-1].poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{command[0]} did not start:\n{(folder / 'log').read_text()}")
             time.sleep(0.05)
+
+    def stop(number):
+        for process in started[-1:]:
+            process.send_signal(number)
+            process.wait()
+
+    started = []
+    _CONTROLS[urlsplit(url).port] = stop, start
+    try:
+        start()
         yield
     finally:
-        process.send_signal(stop_signal)
-        process.wait()
+        stop(stop_signal)
 
 
 def _answers(url):

@@ -19,7 +19,8 @@ from lakemark.store.staging import Sizing
 
 _PATIENCE = 120
 #: Importing takes longer than a run, so all children are forked from one process that has done it.
-_IMPORTED_ONCE = ("__main__", "httpx", "sqlalchemy", "sqlalchemy.dialects.postgresql")
+#: Arrow imports pandas wherever that is installed.
+_IMPORTED_ONCE = ("__main__", "httpx", "pandas", "psycopg2", "pymysql", "sqlalchemy.dialects.postgresql")
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,11 @@ class Conformance:
     """Subclass it under a name that begins with `Test`, and give it a fixture named `backend`."""
 
     @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-    def test(self, case: Case, backend: Backend, tmp_path: Path) -> None:
+    def test(self, case: Case, backend: Backend, tmp_path: Path, request: pytest.FixtureRequest) -> None:
         trial = Trial(backend, tmp_path, case.mode)
         try:
             case.play(trial, *case.inputs)
         except Unsupported as lack:
+            request.node.user_properties.append(("lacks", str(lack)))
             pytest.skip(f"{type(backend).__name__} has no {lack}")
         trial.check_at_rest()

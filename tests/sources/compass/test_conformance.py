@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from lakemark.testing import Backend, Conformance, Unsupported
+from lakemark.testing.cases.watermarks import REPEATED_WALL_TIME
 from tests.sources.compass.stand_in import DataLake
 
 TYPES = {
@@ -63,7 +64,10 @@ class Objects(Backend):
         self.lake.database.execute(f'DELETE FROM "{table}$all" WHERE {same}', list(where.values()))
 
     def holds(self, kind, value):
-        return super().holds(kind, value) and not (isinstance(value, datetime) and value.microsecond % 1000)
+        if isinstance(value, datetime):
+            # Every time is in UTC, which repeats no hour.
+            return value != REPEATED_WALL_TIME and not value.microsecond % 1000
+        return super().holds(kind, value)
 
     def arrives_as(self, kind, value):
         return value.replace(tzinfo=UTC) if isinstance(value, datetime) else value
@@ -81,8 +85,6 @@ class Objects(Backend):
 
 class TestCompass(Conformance):
     @pytest.fixture
-    def backend(self, case, tmp_path):
-        if case.name.startswith("clock_change"):
-            pytest.skip("Every time in Compass is in UTC")
+    def backend(self, tmp_path):
         with DataLake() as lake:
             yield Objects(lake, tmp_path)

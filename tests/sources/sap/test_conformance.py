@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from lakemark.testing import Backend, Conformance, Odd, Unsupported
+from lakemark.testing.cases.watermarks import REPEATED_WALL_TIME
 from tests.sources.sap.simulator import SapSystem
 
 TYPES = {
@@ -20,7 +21,6 @@ TYPES = {
     "instant": "DEC 21.7 domain=TZNTSTMPL",
     "binary": "RSTR",
 }
-REPEATED_WALL_TIME = datetime(2025, 10, 26, 2, 10)
 
 
 def spelt(value):

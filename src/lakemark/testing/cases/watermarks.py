@@ -35,6 +35,8 @@ def _january(day: int) -> date:
     return date(2025, 1, day)
 
 
+#: Berlin's clocks showed it twice. A source whose times are all in UTC does not hold it.
+REPEATED_WALL_TIME = _at("2025-10-26 02:10")
 _DAY = date(2025, 3, 4)
 _EITHER = {"incremental": {"type": "any", "fields": ["created", "changed"]}}
 _PAIR = {"incremental": {"type": "concat", "fields": ["day", "clock"]}}
@@ -262,7 +264,7 @@ def clock_change(trial: Trial, client: str, connection: str | None) -> None:
     with _client_in(client):
         table.put((3, 1, never_in_berlin, None), (1, 1, _at("2025-10-26 02:50"), never_in_berlin))
         table.sync()
-        table.put((2, 1, _at("2025-10-26 02:10"), None))
+        table.put((2, 1, REPEATED_WALL_TIME, None))
         table.sync()
 
 
