@@ -116,6 +116,9 @@ class FileFormat(Settings):
     )
     encoding: str | None = Field(default=None, description="The text encoding, such as cp1252.")
     skip_rows: Count | None = Field(default=None, description="Rows above the header.")
+    short_rows: bool | None = Field(
+        default=None, description="Whether a row may leave out its last values. Default: between tabs."
+    )
     sheet: Annotated[str | int, BeforeValidator(natural)] | None = Field(
         default=None, description="The sheet of a workbook, by name or number."
     )

@@ -57,7 +57,7 @@ def test_format_keys_override_the_guesses(drop):
         (CLEAN + '3,"a,1.5,\n4,3" nail,1.5,\n', "stray quote in the record on line 4"),
         (CLEAN + "Total,,1.00,\n", "row of totals"),
         ((CLEAN + "3,ö,1.5,\n").encode("cp1252"), "not UTF-8 text, on line 4"),
-        (CLEAN.encode("utf-16"), "encoding: utf-16"),
+        (CLEAN.encode("utf-16"), "format.encoding"),
         (FIRST + SECOND, "no header"),
         (FIRST + SECOND + CLEAN, "records above its header"),
         ("", "is empty"),
@@ -69,6 +69,25 @@ def test_a_broken_file_leaves_the_table_as_it_was(drop, content, message):
     assert "a.csv" in error
     assert message in error
     assert drop.rows("id", "centre", "amount", "day") == ROWS
+
+
+def test_rows_between_tabs_may_leave_out_their_empty_end(drop):
+    drop.load("a.txt", "id\tamount\tnote\n1\t1,5\n2\t2,5\n3\t3,5\tlate\n4\t4,5\n")
+    assert drop.rows("id", "note") == [(1, None), (2, None), (3, "late"), (4, None)]
+    assert drop.values("amount")[0] == Decimal("1.5")
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [("2\tfirst\nsecond\tx\n", "line break"), ("2\n", "format.short_rows"), ("2\tcu", "cut off")],
+)
+def test_a_short_row_that_may_be_broken_is_refused(drop, rows, message):
+    assert message in drop.refuse("a.txt", "id\ttext\tnote\n1\ta\tb\n" + rows)
+
+
+def test_short_rows_can_be_allowed_with_any_separator(drop):
+    drop.load("a.csv", "id,text,note\n1,a,b\n2\n", format={"short_rows": True})
+    assert drop.values("note") == ["b", None]
 
 
 def test_gzip_loads_whole_or_not_at_all(drop):

@@ -55,7 +55,16 @@ def test_a_month_is_no_amount_and_proves_no_decimal_mark(drop):
 def test_keys_that_excel_has_rounded_do_not_merge(drop):
     content = "ean;id\n4,00638E+12;1\n4,00638E+12;2\n"
     assert "`4,00638E+12` on line 2" in drop.refuse("a.csv", content, key=["ean"])
-    assert "Excel rounds" in drop.define(object="a.csv", key=["id"]).run().warnings[0]
+    assert "Excel rounds" in drop.define(object="a.csv", key=["id"]).fail()
+    drop.define(object="a.csv", key=["id"], types={"ean": "double"}).run()
+    assert drop.values("ean") == [4.00638e12] * 2
+
+
+def test_a_rounded_number_is_noticed_late_in_a_column_of_text(drop, small_blocks):
+    drop.load("a.csv", "ean,id\n007,1\n", key=["ean"])
+    assert "on line 202" in drop.refuse(
+        "b.csv", "ean,id\n" + "008,1\n" * 200 + "4.00638E+12,2\n", key=["ean"]
+    )
 
 
 def test_a_file_of_deletes_needs_only_the_key(drop):
@@ -72,4 +81,12 @@ def test_a_file_that_has_grown_is_not_summed_twice(drop):
     drop.project.table("target").rollback(1)
     assert not drop.run().warnings
     assert drop.values("n") == [5, Decimal("1.5")]
-    assert "were added" in drop.put("a.csv", "id,n\n1,1\n").run().warnings[0]
+
+
+def test_a_corrected_file_is_not_summed_twice_and_other_postings_are_added(drop):
+    drop.load("a.csv", "id,doc,n\n1,10,5\n2,11,6\n3,12,7\n", key=["id"], measures={"n": "sum"})
+    drop.put("a.csv", "id,doc,n\n1,10,5\n2,11,6\n3,12,7\n").run()
+    saved_again = "id;doc;n;note\n3;12;7,00;\n2;11,5;9,00;corrected\n1;10;5,00;\n"
+    assert "summed twice" in drop.put("a.csv", saved_again).fail()
+    assert not drop.put("a.csv", "id,doc,n\n1,13,5\n2,14,6\n").run().warnings
+    assert drop.values("n") == [10, 12, 7]

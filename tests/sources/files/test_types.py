@@ -37,6 +37,8 @@ def decimals(*texts):
         (["01.02.24 7:05"], [datetime(2024, 2, 1, 7, 5)], {"format": {"date_format": "DD.MM.YY"}}),
         (["20241231", "00000000"], [date(2024, 12, 31), None], {"format": {"date_format": "YYYYMMDD"}}),
         (["20241231", "00000000"], [date(2024, 12, 31), None], {"types": {"v": "date"}}),
+        (["45657", "2958465"], [date(2024, 12, 31), date(9999, 12, 31)], {"types": {"v": "date"}}),
+        (["45657,25"], [datetime(2024, 12, 31, 6)], {"types": {"v": "timestamp"}}),
         (["12/31/2024 12:05 AM", "1/1/2025"], [datetime(2024, 12, 31, 0, 5), datetime(2025, 1, 1)], {}),
         (["2024-06-01T10:00:00+02:00"], [datetime(2024, 6, 1, 8, tzinfo=UTC)], {}),
         (["2024-01-01 10:00:00.123456789"], ["2024-01-01 10:00:00.123456789"], {}),
@@ -80,6 +82,7 @@ def test_files_of_both_customs_settle_nothing(drop):
         ("00815", "4711", ["00815", "4711"]),
         ("1.5", "0.123456789", decimals("1.5", "0.123456789")),
         ("", "1.234,5", [None, Decimal("1234.5")]),
+        ("31.12.2023", "45657", [date(2023, 12, 31), date(2024, 12, 31)]),
         ("2024-01-01", "2024-01-02 10:00", [datetime(2024, 1, 1), datetime(2024, 1, 2, 10)]),
     ],
 )
@@ -95,6 +98,18 @@ def test_a_word_in_a_number_column_meets_bad_values(drop):
     assert "line 3" in drop.refuse("b.csv", column("2,5", "n/a", first=1))
     drop.define(object="b.csv", bad_values="nullify").run()
     assert drop.values("v") == [*decimals("1.5", "2.5"), None]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "format"),
+    [
+        ("a.csv", column("4711"), {}),
+        ("a.csv", column("31224"), {"date_format": "DDMMYY"}),
+        ("a.jsonl", '{"v": 19000}', {}),
+    ],
+)
+def test_other_numbers_among_dates_are_no_serials(drop, name, content, format):
+    assert "no date" in drop.refuse(name, content, types={"v": "date"}, format=format)
 
 
 def test_times_with_and_without_a_zone_do_not_mix(drop):

@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import openpyxl
 import pytest
+from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 from lakemark.sources.files.formats import excel
 
@@ -37,6 +38,24 @@ def test_cells_and_typed_in_text_share_a_column(drop):
         (2, "4711", Decimal("-1234.5"), date(2024, 1, 2), datetime(2024, 1, 2)),
         (3, "1.5", Decimal("0.3"), None, None),
     ]
+
+
+def test_a_number_shown_with_leading_zeros_keeps_them(drop):
+    book = openpyxl.load_workbook(
+        io.BytesIO(workbook(S=[[], [None, "id", "zip"], [None, 1, 815], [None, 2, 4711]]))
+    )
+    book["S"]["C3"].number_format = "00000"
+    book.save(content := io.BytesIO())
+    assert drop.load("a.xlsx", content.getvalue()).values("zip") == ["00815", "4711"]
+
+
+def test_a_date_that_has_lost_its_format_is_read_unless_days_count_from_1904(drop):
+    content = workbook(S=[["id", "day"], [1, 45657]])
+    assert drop.load("a.xlsx", content, types={"day": "date"}).values("day") == [date(2024, 12, 31)]
+    book = openpyxl.load_workbook(io.BytesIO(content))
+    book.epoch = CALENDAR_MAC_1904
+    book.save(old := io.BytesIO())
+    assert "no date" in drop.refuse("b.xlsx", old.getvalue(), types={"day": "date"})
 
 
 def test_an_error_cell_is_reported_with_its_row(drop):

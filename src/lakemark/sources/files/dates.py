@@ -9,6 +9,7 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakemark.sources.files.numbers import CERTAIN_POINT
 from lakemark.sources.files.shapes import Shapes
 
 DAY_FIRST, MONTH_FIRST = "d", "m"
@@ -39,6 +40,9 @@ _PLAIN_TIME = r"^\d\d:\d\d:\d\d(\.\d+)?$"
 _HAS_TIME = re.compile("%[HIT]")
 #: SAP's way to write no date.
 _ZERO = re.compile(r"0+([-./]0+[-./]0+)?")
+#: Excel's count of days, from 1949 to 2119 and for 31 December 9999. Its fraction is the time of day.
+_SERIAL = rf"^(1[89]\d{{3}}|[2-7]\d{{4}}|2958465)([.,{CERTAIN_POINT}]\d+)?$"
+_SERIAL_OF_1970 = 25569
 _LETTERS = {"yyyy": "%Y", "yy": "%y", "mmmm": "%B", "mmm": "%b", "mm": "%m", "m": "%m", "dd": "%d", "d": "%d"}
 
 
@@ -112,6 +116,16 @@ def iso_moments(values: pa.Array, order: str, pattern: str) -> pa.Array:
     else:
         moments = pc.binary_join_element_wise(days, times, " ")
     return pc.if_else(pc.equal(days, "").fill_null(False), None, pc.coalesce(moments, values))
+
+
+def without_serials(values: pa.Array) -> pa.Array:
+    """Excel shows a date as a number once its cell has lost its format. Such values become ISO text."""
+    chosen = pc.match_substring_regex(values, _SERIAL).fill_null(False)
+    if not chosen.true_count:
+        return values
+    days = pc.replace_substring_regex(values.filter(chosen), r"\D", ".").cast(pa.float64()).to_numpy()
+    moments = pa.array(((days - _SERIAL_OF_1970) * 86400).round().astype("datetime64[s]")).cast(pa.string())
+    return pc.replace_with_mask(values, chosen, pc.replace_substring(moments, " 00:00:00", ""))
 
 
 def _part(values: pa.Array, start: int, stop: int) -> pa.Array:

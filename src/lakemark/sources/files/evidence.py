@@ -14,8 +14,6 @@ from lakemark.sources.files.shapes import Shapes
 
 _PLACEHOLDER = re.compile(r"(?i)|-+|\?|n/?a|n\.a\.|nan|null|none|\\N|[-+]?inf(inity)?|#[a-z/09]+[!?]?")
 _WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[09.,]+|-?[09.,]+(?:\s?[$€£¥%]|\s[A-Z]{3})")
-#: How Excel writes a number of twelve digits or more into a CSV file.
-_ROUNDED = r"^\d[.,]\d{1,5}E\+(1[1-9]|[23]\d)$"
 #: SAP's calendar month. From October on it has no leading zero to give it away.
 _MONTH, _MONTH_SHAPES = r"^(0[1-9]|1[0-2])\.(19|20)\d\d$", {"09.9999", "99.9999"}
 #: A column with more shapes than this is prose, and the rarer ones are not looked at.
@@ -54,8 +52,6 @@ class Evidence:
     customs: frozenset[str] = frozenset()
     #: The line and text of a value with two readings, by what is in doubt: `.`, `,`, `order`, `century`.
     doubts: dict[str, tuple[int, str]] = field(default_factory=dict)
-    #: The line and text of a long number that has lost its last digits, as in `4.00638E+12`.
-    rounded: tuple[int, str] | None = None
 
     def observe(self, values: pa.Array, lines: pa.Array, date_pattern: str) -> None:
         if values.null_count == len(values):
@@ -92,8 +88,6 @@ class Evidence:
             if not form.exponent:
                 self.digits, self.scale = max(self.digits, form.digits), max(self.scale, form.scale)
         if scientific := [shape for shape, form in forms.items() if form.exponent]:
-            if (row := pc.index(pc.match_substring_regex(values, _ROUNDED), True).as_py()) >= 0:
-                self.rounded = self.rounded or (lines[row].as_py(), values[row].as_py())
             for number in numbers.decimals(values.filter(shapes.among(scientific)).unique(), "."):
                 scale = len(format(number, "f").partition(".")[2].rstrip("0"))
                 self.digits, self.scale = max(self.digits, number.adjusted() + 1), max(self.scale, scale)

@@ -1,20 +1,18 @@
 """Which files a pattern names, and which of them differ from their last load."""
 
-import hashlib
 import re
 from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from fnmatch import translate
 from pathlib import PureWindowsPath
 
 import pyarrow as pa
+from xxhash import xxh3_64_hexdigest, xxh3_128
 
 from lakemark.errors import ConfigError, DataError, PassingFault, SourceError
 from lakemark.lake.storage import Storage, Stored
 from lakemark.sources.files.formats.blocks import Unreadable
 
-#: Stored digests depend on this.
 _PIECE_BYTES = 2**20
 #: Locks, hidden files, unfinished transfers, and the marks and scratch folders of Spark.
 _SCRATCH = re.compile(
@@ -64,20 +62,15 @@ def _fits(names: list[str], steps: list[re.Pattern[str] | None]) -> bool:
 
 def stamp(stored: Stored) -> str:
     """Changes whenever the file is written. While it holds, the content need not be looked at."""
-    return hashlib.sha256(f"{stored.size} {stored.tag}".encode()).hexdigest()[:16]
+    return xxh3_64_hexdigest(f"{stored.size} {stored.tag}".encode())
 
 
-def digest(storage: Storage, stored: Stored, size: int | None = None) -> str:
-    """Of the file, or its first `size` bytes. Pieces are hashed apart, so that several cores can share them."""
-    end = stored.size if size is None else size
-    with opened(storage, stored) as file, ThreadPoolExecutor(4) as pool:
-
-        def hash_piece(start: int) -> bytes:
-            return hashlib.sha256(file.read_at(min(_PIECE_BYTES, end - start), start)).digest()
-
-        starts = range(0, end, _PIECE_BYTES)
-        pieces = pool.map(hash_piece, starts) if len(starts) > 1 else map(hash_piece, starts)
-        return hashlib.sha256(b"".join(pieces)).hexdigest()[:32]
+def digest(storage: Storage, stored: Stored) -> str:
+    content = xxh3_128()
+    with opened(storage, stored) as file:
+        for start in range(0, stored.size, _PIECE_BYTES):
+            content.update(file.read_buffer(min(_PIECE_BYTES, stored.size - start)))
+    return content.hexdigest()
 
 
 @contextmanager
@@ -87,7 +80,7 @@ def opened(storage: Storage, stored: Stored) -> Iterator[pa.NativeFile]:
         with storage.open(stored.path) as file:
             yield file
     except (Unreadable, OSError, pa.ArrowException, UnicodeError, RecursionError) as error:
-        _check_unchanged(storage, stored)
+        check_unchanged(storage, stored)
         if isinstance(error, Unreadable):
             raise DataError(f"The file {stored.path} {error.problem}", error.advice) from None
         advice = "Export it again if it is cut off or damaged."
@@ -98,12 +91,12 @@ def opened(storage: Storage, stored: Stored) -> Iterator[pa.NativeFile]:
         raise SourceError(
             f"The file {stored.path} cannot be read: {str(error).rstrip('.')}.", advice
         ) from None
-    _check_unchanged(storage, stored)
+    check_unchanged(storage, stored)
 
 
-def _check_unchanged(storage: Storage, stored: Stored) -> None:
+def check_unchanged(storage: Storage, stored: Stored) -> None:
     now = storage.stat(stored.path)
-    if now is None or stamp(now) != stamp(stored):
+    if now is None or (now.size, now.tag) != (stored.size, stored.tag):
         raise PassingFault(
             f"The file {stored.path} changed while it was read.",
             "If it takes long to arrive, wait for it with `format: {min_age: 1m}`.",

@@ -9,7 +9,7 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakemark.sources.files.shapes import Shapes
+from lakemark.sources.files.shapes import Shapes, text_bytes
 
 #: Stands for the point in a cell that was a number already, which no custom of writing applies to.
 CERTAIN_POINT = "\u2396"
@@ -22,6 +22,8 @@ _BODY = re.compile(
     r"[1-9][0-9]{0,2}(?P<group>[.,' \u2019\xa0\u202f])(?:[0-9]{3}(?P=group)|[0-9]{2},)*[0-9]{3})"
     rf"(?:(?P<mark>[.,{CERTAIN_POINT}])(?P<fraction>[0-9]+))?(?P<exponent>[eE][-+]?[0-9]{{1,3}})?"
 )
+#: How Excel writes a number of twelve digits or more into a CSV file.
+_ROUNDED = r"^\d[.,]\d{1,5}E\+(1[1-9]|[23]\d)$"
 _AMBIGUOUS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
@@ -112,6 +114,14 @@ def decimals(values: pa.Array, mark: str) -> list[Decimal]:
     shapes = Shapes(values)
     numeric = shapes.among([shape for shape in shapes.counts if form_of(shape)])
     return list(map(Decimal, plain_numbers(values, shapes, mark).filter(numeric).to_pylist()))
+
+
+def first_rounded(values: pa.Array) -> int | None:
+    """The row of a long number that has lost its last digits, as in `4.00638E+12`."""
+    if not (text_bytes(values)[0] == ord("+")).any():
+        return None
+    row: int = pc.index(pc.match_substring_regex(values, _ROUNDED), True).as_py()
+    return row if row >= 0 else None
 
 
 def ends_with_sum(values: pa.Array) -> bool:

@@ -1,5 +1,6 @@
 """Reading one file into batches of the sync's columns."""
 
+import re
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +23,7 @@ from lakemark.sources.files.evidence import Kind
 from lakemark.sources.files.folder import opened
 from lakemark.sources.files.formats import read_blocks
 from lakemark.sources.files.formats.blocks import Block, Layout, loose
-from lakemark.sources.files.numbers import CERTAIN_POINT
+from lakemark.sources.files.numbers import CERTAIN_POINT, first_rounded
 from lakemark.sources.files.survey import MARKS, ORDERS, Survey, pair_names, survey_file
 from lakemark.sources.files.values import Spelling, typed
 from lakemark.sources.protocol import LINE, NO_VALUE_YET, Notice, Outgrown
@@ -46,8 +47,6 @@ class FileReader:
     remembered: tuple[Column, ...]
     #: Columns that earlier files had and this one lacks.
     gaps: tuple[str, ...]
-    #: Other content has been summed under this file's name.
-    is_summed_again: bool = False
 
     def __call__(self) -> Iterator[pa.RecordBatch | Notice]:
         return self._items() if self.survey.whole or self.read.limit else _ahead(self._items())
@@ -69,6 +68,7 @@ class FileReader:
                     survey = self._whole_survey(survey)
                     spellings = self._spellings_after(survey, spellings)
                     batch = self._batch(block, spellings)
+                self._check_rounding(block, spellings)
                 yield from (Notice(f"The file {stored.path} {notice}") for notice in block.notices)
                 if len(batch := rows_where(batch, self.read.where)):
                     yield batch.select(range(len(self.read.columns)))
@@ -95,7 +95,9 @@ class FileReader:
             open_doubts = [] if spelling.mark else [".", ","]
         elif pa.types.is_temporal(column.type):
             pattern = dates.strptime_pattern(self.sync.format.date_format)
-            spelling = Spelling(order=survey.custom(evidence, column.hint, ORDERS), date_pattern=pattern)
+            # Under a pattern such as DDMMYY, five digits are a date that has lost its leading zero.
+            serial = survey.serial_dates and column.type != ZONED and not re.fullmatch("(%[dmyj])+", pattern)
+            spelling = Spelling("", survey.custom(evidence, column.hint, ORDERS), pattern, serial)
             open_doubts = ["century"] if spelling.order else ["century", "order"]
             self._check_zone(survey, name, column)
         else:
@@ -137,24 +139,21 @@ class FileReader:
             f"`drop_columns: [{', '.join(self.gaps)}]`.",
         )
 
+    def _check_rounding(self, block: Block, spellings: Spellings) -> None:
+        stated = stated_types(self.sync).keys() - map(loose, self.sync.key or ())
+        for name, _ in spellings.values() if block.may_be_rounded else ():
+            if loose(name) not in stated and (row := first_rounded(block.columns[name])) is not None:
+                raise DataError(
+                    f"Column {name} of {self.survey.stored.path} holds `{block.columns[name][row]}` on line "
+                    f"{block.lines[row]}, which is how Excel rounds a long number when it saves a CSV file.",
+                    "Export the column as text, or load the workbook itself. If it is no key and has lost no "
+                    f"digits that matter, state its type: `types: {{{name}: double}}`.",
+                )
+
     def _remarks(self, survey: Survey) -> Iterator[Notice]:
         if self.gaps and (survey.sparse or not merges(self.sync)):
             yield Notice(f"{self._lack}. Its rows hold NULL there.")
-        if self.is_summed_again:
-            yield Notice(
-                f"The file {survey.stored.path} has changed, and its amounts were added to those of its earlier "
-                "content. If it was meant to replace that, undo the earlier load with `lakemark rollback`."
-            )
         for name, evidence in survey.evidence.items():
-            if evidence.rounded:
-                line, value = evidence.rounded
-                problem = (
-                    f"Column {name} of {survey.stored.path} holds `{value}` on line {line}, "
-                    "which is how Excel rounds a long number when it saves a CSV file."
-                )
-                if loose(name) in map(loose, self.sync.key or ()):
-                    raise DataError(problem, "Export the key as text, or load the workbook itself.")
-                yield Notice(problem)
             if evidence.kinds[Kind.WITH_UNIT] * 2 > evidence.kinds.total() and not evidence.declared:
                 yield Notice(
                     f"Column {name} holds numbers with a unit, which are text. "

@@ -11,14 +11,16 @@ import pyarrow as pa
 from lakemark.columns.types import parse_type, type_name
 from lakemark.config.sources import FilesConfig
 from lakemark.config.sync import SyncConfig
-from lakemark.errors import ConfigError, Refused, SourceError
+from lakemark.errors import ConfigError, SourceError
 from lakemark.lake.storage import Storage, Stored, open_storage
 from lakemark.names import suggestion
 from lakemark.selection.relations import Column, Description, Relation
 from lakemark.selection.tree import Read
+from lakemark.sources.files.bundles import bundled, readers_by_file
 from lakemark.sources.files.columns import TEXT, choose_columns, mentioned_names, merges, stated_types
 from lakemark.sources.files.folder import digest, find_files, matching, stamp
 from lakemark.sources.files.formats.blocks import Layout, loose
+from lakemark.sources.files.postings import summed_once
 from lakemark.sources.files.reading import FileReader
 from lakemark.sources.files.survey import Survey, pair_names, survey_file
 from lakemark.sources.protocol import (
@@ -68,7 +70,7 @@ class FilesSource(Source):
 
 
 class FilesSession(Session):
-    """The position holds `STAMP DIGEST SIZE` by the name of each file ever loaded, and `_RESTING`."""
+    """The position holds `STAMP DIGEST` by the name of each file ever loaded, and `_RESTING`."""
 
     delta_only = True
     numbers_lines = True
@@ -86,7 +88,8 @@ class FilesSession(Session):
         self.known = tuple(described.values())
         self.layout = _layout(sync, self.known)
         self._now = datetime.now(UTC)
-        self._surveys: dict[str, Survey] = {}
+        self._bundled: dict[tuple[str, ...], list[Survey]] = {}
+        self._single: dict[str, Survey] = {}
         self._digests: dict[str, str] = {}
         self._room = _KEPT_BYTES
 
@@ -98,33 +101,23 @@ class FilesSession(Session):
 
     def delta(self, read: Read, position: Position) -> Delta:
         due = self._due(position)
-        surveys = [self._survey(stored) for stored in due]
+        surveys = self._surveys(due)
         parts = [
-            Part(
-                FileReader(
-                    self.storage,
-                    survey,
-                    self.layout,
-                    self.sync,
-                    read,
-                    self._columns,
-                    self.known,
-                    gaps,
-                    self._is_summed_again(survey.stored, position),
-                ),
-                label=survey.stored.path,
-                # A preview stores nothing, and should not have to hash every file.
-                position={} if read.limit else self._entry(survey.stored),
-                estimated_rows=survey.estimated_rows,
-                is_file=True,
-                first_line=survey.first_line,
-            )
+            self._part(stored, reader, rows, position, is_stored=not read.limit)
             for survey, gaps in zip(surveys, self._gaps(surveys, read, bool(position)), strict=True)
+            for stored, reader, rows in readers_by_file(
+                FileReader(
+                    self.storage, survey, self.layout, self.sync, read, self._columns, self.known, gaps
+                )
+            )
         ]
         # A file that was only touched gets its new stamp, so that it is not compared again.
         names = {stored.path for stored in due}
-        touched = [s for s in self._ripe if s.path in self._digests and s.path not in names]
-        patch = {name: entry for stored in touched for name, entry in self._entry(stored).items()}
+        patch: dict[str, object] = {
+            stored.path: " ".join([stamp(stored), *position[stored.path].split()[1:]])
+            for stored in self._ripe
+            if stored.path in self._digests and stored.path not in names
+        }
         if self._resting or _RESTING in position:
             patch[_RESTING] = [[c.name, type_name(c.type), c.hint] for c in self._resting] or None
         return Delta(
@@ -163,12 +156,12 @@ class FilesSession(Session):
         due = self._due(self.memory.position) or (
             [] if self.memory.columns else self._ripe or self._files[:1]
         )
-        return choose_columns(self.known, [self._survey(stored) for stored in due], self.sync)
+        return choose_columns(self.known, self._surveys(due), self.sync)
 
     @cached_property
     def _resting(self) -> list[Column]:
         """Columns that no file of this run has. Left out of the description, they keep their stored values."""
-        surveys = [self._survey(stored) for stored in self._due(self.memory.position)]
+        surveys = self._surveys(self._due(self.memory.position))
         if not merges(self.sync) or any(survey.sparse for survey in surveys):
             return []
         if not surveys:
@@ -187,37 +180,41 @@ class FilesSession(Session):
     def _is_loaded(self, stored: Stored, entry: str | None) -> bool:
         if entry is None:
             return False
-        last_stamp, last_digest, _ = entry.split()
+        last_stamp, last_digest, *_ = entry.split()
         return last_stamp == stamp(stored) or last_digest == self._digest(stored)
 
-    def _is_summed_again(self, stored: Stored, position: Position) -> bool:
-        """Other content may be other postings. Content that has only grown would double the old ones."""
-        if stored.path not in position or "sum" not in (self.sync.measures or {}).values():
-            return False
-        _, last_digest, last_size = position[stored.path].split()
-        if int(last_size) < stored.size and digest(self.storage, stored, int(last_size)) == last_digest:
-            raise Refused(
-                f"The file {stored.path} has grown since it was loaded, so its old records would be summed twice.",
-                "Move the new records to a file of their own, or undo its load with `lakemark rollback`.",
+    def _part(
+        self, stored: Stored, reader: Reader, rows: int, position: Position, *, is_stored: bool
+    ) -> Part:
+        # A preview stores nothing, and should not have to hash every file.
+        entry = {stored.path: f"{stamp(stored)} {self._digest(stored)}"} if is_stored else {}
+        if entry and merges(self.sync) and "sum" in (self.sync.measures or {}).values():
+            reader = partial(
+                summed_once, reader, stored.path, entry[stored.path], position.get(stored.path, "")
             )
-        return True
-
-    def _entry(self, stored: Stored) -> Position:
-        return {stored.path: f"{stamp(stored)} {self._digest(stored)} {stored.size}"}
+        return Part(reader, stored.path, entry, rows, is_file=True)
 
     def _digest(self, stored: Stored) -> str:
         if stored.path not in self._digests:
             self._digests[stored.path] = digest(self.storage, stored)
         return self._digests[stored.path]
 
+    def _surveys(self, files: list[Stored]) -> list[Survey]:
+        if (names := tuple(stored.path for stored in files)) not in self._bundled:
+            surveys = []
+            for survey in bundled(self.storage, files, self.layout, self._survey):
+                if self._room < 0:
+                    survey.blocks = ()
+                self._room -= sum(block.size + 1000 * len(block.columns) for block in survey.blocks)
+                surveys.append(survey)
+            self._bundled[names] = surveys
+        return self._bundled[names]
+
     def _survey(self, stored: Stored) -> Survey:
-        if stored.path not in self._surveys:
+        if stored.path not in self._single:
             log.debug("Surveying %s", stored.path)
-            self._surveys[stored.path] = survey = survey_file(self.storage, stored, self.layout, whole=False)
-            self._room -= sum(block.size + 1000 * len(block.columns) for block in survey.blocks)
-            if self._room < 0:
-                survey.blocks = ()
-        return self._surveys[stored.path]
+            self._single[stored.path] = survey_file(self.storage, stored, self.layout, whole=False)
+        return self._single[stored.path]
 
     def _gaps(self, surveys: list[Survey], read: Read, resumed: bool) -> Iterator[tuple[str, ...]]:
         """For each file, the columns that files before it had and that it lacks."""

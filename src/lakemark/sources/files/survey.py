@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from math import inf
 
 import pyarrow as pa
 
@@ -12,10 +13,21 @@ from lakemark.sources.files import dates
 from lakemark.sources.files.dates import DAY_FIRST, MONTH_FIRST
 from lakemark.sources.files.evidence import Evidence, Kind
 from lakemark.sources.files.folder import opened
-from lakemark.sources.files.formats import read_blocks
+from lakemark.sources.files.formats import is_workbook, read_blocks
 from lakemark.sources.files.formats.blocks import BLOCK_BYTES, Block, Layout, loose
 
 MARKS, ORDERS = frozenset(".,"), frozenset((DAY_FIRST, MONTH_FIRST))
+_KEPT_WORKBOOK_BYTES = 100 * 2**20
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Small files that are read as one text: the lines above the records, and then each file's records."""
+
+    files: tuple[Stored, ...]
+    head: bytes
+    #: The line of that text on which each file's records begin, and then the line after the last.
+    starts: tuple[int, ...]
 
 
 @dataclass
@@ -31,10 +43,13 @@ class Survey:
     estimated_rows: int = 0
     point: bool = False
     sparse: bool = False
+    serial_dates: bool = False
     #: The customs that the file's columns prove between them.
     customs: frozenset[str] = frozenset()
     #: All the records, where they are few enough to keep for the read.
     blocks: tuple[Block, ...] = ()
+    #: What was surveyed, if that is more than `stored`.
+    bundle: Bundle | None = None
 
     def custom(self, evidence: Evidence, hint: str, choices: frozenset[str]) -> str:
         """A column's decimal mark, or its order of day and month. Empty unless all signs agree.
@@ -75,7 +90,7 @@ class Survey:
         if not self.rows and len(block.lines):
             self.first_line = block.lines[0].as_py()
         self.rows += len(block.lines)
-        self.point, self.sparse = block.point, block.sparse
+        self.point, self.sparse, self.serial_dates = block.point, block.sparse, block.serial_dates
         pattern = dates.strptime_pattern(self.format.date_format)
         for name, values in block.columns.items():
             filled = values.null_count < len(values)
@@ -94,17 +109,19 @@ class Survey:
 def survey_file(storage: Storage, stored: Stored, layout: Layout, whole: bool) -> Survey:
     """Unless `whole`, a large file is judged by its start, so that it need be parsed only once."""
     survey, kept, size = Survey(stored, layout.format), [], 0
+    # A workbook is in memory already, and opening it again would cost more than surveying all of it.
+    room = inf if is_workbook(stored.path) and stored.size < _KEPT_WORKBOOK_BYTES else BLOCK_BYTES
     with opened(storage, stored) as file:
         for block in read_blocks(stored.path, file, layout):
             survey.observe(block, layout.texts)
             size += block.size
-            if size < BLOCK_BYTES:
+            if size < room:
                 kept.append(block)
             elif not whole:
                 survey.estimated_rows = survey.rows * max(stored.size, size) // size
                 return survey
     survey.whole, survey.estimated_rows = True, survey.rows
-    survey.blocks = tuple(kept) if size < BLOCK_BYTES else ()
+    survey.blocks = tuple(kept) if size < room else ()
     return survey
 
 

@@ -57,6 +57,10 @@ class Block:
     point: bool = False
     #: The format leaves out what has no value, so a column that is absent has not been dropped.
     sparse: bool = False
+    #: A number among dates is Excel's count of days.
+    serial_dates: bool = False
+    #: Excel may have saved the file, with long numbers as it shows them.
+    may_be_rounded: bool = False
     #: Each continues a sentence that begins with the file's name.
     notices: tuple[str, ...] = ()
 

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 
 import numpy as np
 import pyarrow as pa
@@ -17,11 +17,11 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from lakemark.sources.files.formats import grid
-from lakemark.sources.files.formats.blocks import Block, Layout, Unreadable, numbered
-from lakemark.sources.files.formats.lines import MAX_RECORD_BYTES, count_lines, decoded
+from lakemark.sources.files.formats.blocks import BLOCK_BYTES, Block, Layout, Unreadable, numbered
+from lakemark.sources.files.formats.lines import MAX_RECORD_BYTES, count_lines, decoded, not_utf8
 
 _SEPARATORS = "\t;|,"
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
+_LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|.+")
 #: The line of dashes that SAP draws across a list.
 _RULE = re.compile(r"[|+]?-{10}[-|+]*")
 
@@ -30,12 +30,14 @@ csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_BYTES))
 
 def delimited_blocks(chunks: Iterator[bytes], layout: Layout) -> Iterator[Block]:
     first = next(chunks, b"")
+    if len(first) < BLOCK_BYTES // 2:
+        first += next(chunks, b"")
     skipped = layout.format.skip_rows or 0
     lines = [line[0] for line in islice(_LINE.finditer(first), skipped + grid.HEAD_ROWS)]
     head = list(io.StringIO(decoded(b"".join(lines[skipped:]), skipped + 1), newline=""))
     if head and "\0" in head[0]:
-        raise Unreadable("is not UTF-8 text.", "If it is text, try `format: {encoding: utf-16}`.")
-    separator = separator_of(layout) or _guess_separator(head)
+        raise not_utf8(skipped + 1)
+    separator = _stated_separator(layout) or _guess_separator(head)
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     rows = [(row, skipped + reader.line_num) for row in reader]
     index = grid.find_header([[] if _is_blank(row) else row for row, _ in rows], layout)
@@ -44,12 +46,12 @@ def delimited_blocks(chunks: Iterator[bytes], layout: Layout) -> Iterator[Block]
     below = next((row for row, _ in rows[index + 1 :] if not _is_blank(row)), [])
     if not any(map(str.strip, below[len(header) :])):
         header = header + [""] * (len(below) - len(header))
-    parser = _Parser(separator, grid.column_names(header), used + 1)
+    parser = _Parser(separator, grid.column_names(header), used + 1, layout.format.short_rows)
     body = chain([first[sum(map(len, lines[:used])) :]], chunks)
     return grid.records(parser.blocks(body), header, layout)
 
 
-def separator_of(layout: Layout) -> str | None:
+def _stated_separator(layout: Layout) -> str | None:
     separator = layout.format.separator
     return "\t" if separator in ("tab", r"\t") else separator
 
@@ -61,6 +63,9 @@ def _guess_separator(head: list[str]) -> str:
     def fit(separator: str) -> tuple[int, int]:
         widths = Counter(len(row) for row in csv.reader(head, delimiter=separator) if len(row) > 1)
         width = max(widths, key=lambda width: (widths[width], width), default=0)
+        if separator == "\t":
+            # Values hardly ever hold tabs, and rows between tabs may be short.
+            return widths.total(), width
         # Semicolons come with decimal commas, so a comma has to divide more rows evenly to win.
         return widths[width], 0 if separator == "," else width
 
@@ -82,6 +87,7 @@ class _Parser:
     names: list[str]
     #: The line on which the next record begins.
     line: int
+    short_rows: bool | None
 
     def blocks(self, chunks: Iterator[bytes]) -> Iterator[Block]:
         rest = b""
@@ -135,7 +141,7 @@ class _Parser:
     def _well_quoted(self, chunk: bytes) -> bool:
         """Every quote belongs to a quoted value. Otherwise Arrow may run lines together without a word."""
         end = rf"\x{ord(self.separator):02x}\r\n"
-        records = rf'^(?:(?:"(?:[^"]|"")*"|[^"{end}]*)[{end}])*$'
+        records = rf'^(?:(?:"(?:[^"]|"")*"|[^"{end}]*)(?:[{end}]|$))*$'
         return bool(pc.match_substring_regex(pa.scalar(chunk), records).as_py())
 
     def _irregular(self, chunk: bytes) -> tuple[Block, bytes]:
@@ -143,7 +149,7 @@ class _Parser:
         lines = list(io.StringIO(decoded(chunk, self.line), newline=""))
         spaced = f'{self.separator} "'.encode() in chunk
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=spaced, strict=True)
-        rows, starts, done = [], [], 0
+        rows, starts, done = list[list[str]](), [], 0
         while done < len(lines):
             try:
                 row = next(reader)
@@ -158,25 +164,48 @@ class _Parser:
                         'Put the value in quotes and double the quotes inside it: "3"" nail".',
                     ) from None
             if not _is_blank(row):
-                rows.append(self._fitted(row, self.line + done))
+                rows.append(
+                    self._fitted(row, rows[-1] if rows else [], lines[reader.line_num - 1], self.line + done)
+                )
                 starts.append(self.line + done)
             done = reader.line_num
         self.line += done
-        columns = [pa.array([row[i] or None for row in rows], pa.string()) for i in range(len(self.names))]
+        by_column = islice(zip_longest(self.names, *rows), len(self.names))
+        columns = [pa.array([cell or None for cell in cells], pa.string()) for _, *cells in by_column]
         return self._block(columns, pa.array(starts, pa.int64())), "".join(lines[done:]).encode()
 
-    def _fitted(self, row: list[str], line: int) -> list[str]:
+    def _fitted(self, row: list[str], above: list[str], text: str, line: int) -> list[str]:
         width = len(self.names)
         if len(row) == width or (len(row) > width and _is_blank(row[width:])):
             return row
-        cause = "It may be cut off." if len(row) < width else "A value may hold the separator without quotes."
+        cause = "A value may hold the separator without quotes."
+        advice = f"set `format.separator` (now {self.separator!r}) or `format.skip_rows`"
+        if len(row) < width and not text.endswith(("\r", "\n")):
+            cause, advice = "It seems to be cut off.", "end its last line if it is whole"
+        elif len(row) < width:
+            if self._may_be_short(row, above):
+                return row
+            cause = "A value may hold a line break without quotes."
+            advice = f"{advice}. If rows leave out their last empty values, set `format.short_rows`"
         raise Unreadable(
             f"has {len(row)} values on line {line}, where its header has {width}. {cause}",
-            f"Export it again, or set `format.separator` (now {self.separator!r}) or `format.skip_rows`.",
+            f"Export it again, or {advice}.",
+        )
+
+    def _may_be_short(self, row: list[str], above: list[str]) -> bool:
+        """Lists with tabs leave out the empty end of a row. A footer or the rest of a broken row is short too."""
+        if self.short_rows is not None:
+            return self.short_rows
+        if self.separator != "\t" or (len(row) == 1 and len(self.names) > 2):
+            return False
+        completes_above = len(above) + len(row) - 1 == len(self.names)
+        return not completes_above or all(
+            not c or grid.is_value(c) for c in (above[0].strip(), row[0].strip())
         )
 
     def _block(self, columns: list[pa.Array], lines: pa.Array) -> Block:
-        return Block(dict(zip(self.names, columns, strict=True)), lines, point=self.separator == ",")
+        named = dict(zip(self.names, columns, strict=True))
+        return Block(named, lines, point=self.separator == ",", serial_dates=True, may_be_rounded=True)
 
 
 def _end_of_records(chunk: bytes) -> int:

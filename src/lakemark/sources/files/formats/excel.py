@@ -1,7 +1,6 @@
 """Workbooks: Excel's formats and OpenDocument."""
 
 import io
-import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +14,6 @@ from lakemark.errors import missing_extra
 from lakemark.names import find_name, suggestion
 from lakemark.sources.files.formats import grid
 from lakemark.sources.files.formats.blocks import (
-    BLOCK_BYTES,
     Block,
     Layout,
     Unreadable,
@@ -23,6 +21,7 @@ from lakemark.sources.files.formats.blocks import (
     cell_text,
     numbered,
 )
+from lakemark.sources.files.formats.xlsx import Display, display_of
 
 try:
     from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
@@ -32,8 +31,6 @@ except ImportError:
 #: A sheet is held in memory whole.
 MAX_UNPACKED_BYTES = 500 * 2**20
 _BLOCK_CELLS = 400_000
-#: A formula with no stored result. One whose result is empty text has a type.
-_UNCOMPUTED = re.compile(rb'<c r="(\w+)"(?: s="\d+"| t="n")*><f\b[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>')
 
 
 @dataclass(frozen=True)
@@ -50,44 +47,23 @@ class _Sheet:
 
 def excel_blocks(file: pa.NativeFile, layout: Layout) -> Iterator[Block]:
     try:
-        sheet, notices = _choose_sheet(_open(file), layout)
-        _check_formulas(file, sheet.name)
+        archive = zipfile.ZipFile(file) if file.read_at(2, 0) == b"PK" else None
+        sheet, notices = _choose_sheet(_open(file, archive), layout)
+        display = display_of(archive, sheet.name) if archive else Display()
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise Unreadable(f"is not a whole workbook that can be read: {error}.") from None
     index = grid.find_header(sheet.head, layout)
     used = (layout.format.skip_rows or 0) + index + 1
-    blocks = _blocks(sheet, grid.column_names(sheet.head[index]), used)
+    blocks = _blocks(sheet, grid.column_names(sheet.head[index]), used, display)
     for block in grid.records(blocks, sheet.head[index], layout):
-        yield replace(block, notices=block.notices + notices)
+        yield replace(block, notices=block.notices + notices, serial_dates=display.serial_dates)
 
 
-def _open(file: pa.NativeFile) -> CalamineWorkbook:
-    size = file.size()
-    if file.read_at(2, 0) == b"PK":
-        size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+def _open(file: pa.NativeFile, archive: zipfile.ZipFile | None) -> CalamineWorkbook:
+    size = sum(member.file_size for member in archive.infolist()) if archive else file.size()
     if size > MAX_UNPACKED_BYTES:
         raise Unreadable(f"unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB.", "Save it as CSV.")
     return CalamineWorkbook.from_filelike(io.BytesIO(file.read_at(file.size(), 0)))
-
-
-def _check_formulas(file: pa.NativeFile, name: str) -> None:
-    """Programs write formulas without computing them, and such a cell reads as empty."""
-    if file.read_at(2, 0) != b"PK" or "xl/workbook.xml" not in (book := zipfile.ZipFile(file)).namelist():
-        return
-    sheets = ElementTree.fromstring(book.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-    ids = {value for s in sheets if s.get("name") == name for key, value in s.items() if key.endswith("}id")}
-    links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
-    targets = tuple(link.attrib["Target"].lstrip("/") for link in links if link.get("Id") in ids)
-    for member in (member for member in book.namelist() if member.endswith(targets)):
-        with book.open(member) as cells:
-            tail = b""
-            while chunk := cells.read(BLOCK_BYTES):
-                if b"<f" in tail + chunk and (found := _UNCOMPUTED.search(tail + chunk)):
-                    raise Unreadable(
-                        f"has a formula in cell {found[1].decode()} that has never been computed.",
-                        "Open the workbook and save it, or export values.",
-                    )
-                tail = chunk[-10_000:]
 
 
 def _choose_sheet(workbook: CalamineWorkbook, layout: Layout) -> tuple[_Sheet, tuple[str, ...]]:
@@ -132,12 +108,22 @@ def _plain(cells: Sequence[object]) -> list[object]:
     return [cell.value if type(cell) is CellError else None if cell == "" else cell for cell in cells]
 
 
-def _blocks(sheet: _Sheet, names: list[str], used: int) -> Iterator[Block]:
+def _blocks(sheet: _Sheet, names: list[str], used: int, display: Display) -> Iterator[Block]:
     rows = _rows(sheet.cells, used)
     while True:
         batch = list(islice(rows, _BLOCK_CELLS // len(names)))
+        for column, digits in display.digits.items():
+            _pad(batch, column - sheet.cells.start[1], digits, used + 1)
         columns = ((name, _plain([row[index] for row in batch])) for index, name in enumerate(names))
         yield block_of_cells(columns, numbered(used + 1, len(batch)))
         if not batch:
             return
         used += len(batch)
+
+
+def _pad(rows: list[list[object]], index: int, digits: dict[int, int], first: int) -> None:
+    """815 that is shown as `00815` is a code."""
+    for number, row in enumerate(rows, first):
+        cell = row[index] if number in digits and 0 <= index < len(row) else None
+        if isinstance(cell, float) and cell.is_integer() and cell >= 0:
+            row[index] = cell_text(cell).zfill(digits[number])

@@ -33,12 +33,12 @@ def find_header(rows: Sequence[Sequence[str]], layout: Layout) -> int:
     wide = [index for index, cells in filled.items() if len(cells) * 2 > widest]
     wide = [index for index in wide if not _REMARK.fullmatch(filled[index][0])] or wide
     first = filled[wide[0]]
-    if len(first) == widest and expected_names(first, layout) and not any(map(_is_value, first)):
+    if len(first) == widest and expected_names(first, layout) and not any(map(is_value, first)):
         return wide[0]
     header = _header_by_names(filled, wide, layout)
     if header is None:
         return _header_by_looks(filled, wide)
-    if sum(any(map(_is_value, filled[index])) for index in wide if index < header) > 1:
+    if sum(any(map(is_value, filled[index])) for index in wide if index < header) > 1:
         raise Unreadable(
             f"seems to have records above its header in row {header + 1}.",
             f"If they are not wanted, set `format: {{skip_rows: {header}}}`.",
@@ -59,10 +59,10 @@ def _header_by_names(filled: dict[int, list[str]], wide: list[int], layout: Layo
 
 def _header_by_looks(filled: dict[int, list[str]], wide: list[int]) -> int:
     header, below = wide[0], filled[wide[1]] if wide[1:] else []
-    if len(below) > len(filled[header]) and not any(map(_is_value, below)):
+    if len(below) > len(filled[header]) and not any(map(is_value, below)):
         return wide[1]
-    values = list(map(_is_value, filled[header]))
-    if any(values) and values == list(map(_is_value, below)):
+    values = list(map(is_value, filled[header]))
+    if any(values) and values == list(map(is_value, below)):
         raise Unreadable(
             f"seems to have no header: row {header + 1} holds `{filled[header][values.index(True)]}`.",
             f"Add a row of column names. If this row is one, set `format: {{skip_rows: {header}}}`.",
@@ -98,11 +98,25 @@ def records(blocks: Iterator[Block], header: Sequence[str], layout: Layout) -> I
     yield _checked_for_subtotals(_without_totals(held))
 
 
+def may_hold_totals(block: Block) -> bool:
+    """False proves that no stretch of these rows would be found to end with totals."""
+    for name, values in block.columns.items():
+        if values.null_count < len(values):
+            if (
+                values.null_count
+                or pc.match_substring_regex(values, f"{_SUBTOTAL}|^({_TOTAL.pattern})$").true_count
+            ):
+                return True
+            if name not in block.unnamed:
+                break
+    return False
+
+
 def _filled(row: Sequence[str]) -> list[str]:
     return [cell for cell in map(str.strip, row) if cell]
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return bool(numbers.form_of(cell) or dates.looks_like_date(cell))
 
 

@@ -3,6 +3,7 @@
 import codecs
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 
 import pyarrow as pa
 
@@ -14,8 +15,8 @@ UNPACKED_BYTES, UNPACKED_RATIO = 256 * 2**20, 200
 
 
 def whole_lines(file: pa.NativeFile, gzipped: bool, encoding: str | None) -> Iterator[bytes]:
-    """Every chunk ends with a line end."""
-    chunks = _unpacked(file) if gzipped else iter(lambda: file.read(BLOCK_BYTES), b"")
+    """Every chunk ends with a line end, but for a last line that has none."""
+    chunks = _unpacked(file) if gzipped else iter(partial(file.read, min(BLOCK_BYTES, file.size())), b"")
     if encoding:
         chunks = codecs.iterencode(codecs.iterdecode(chunks, encoding), "utf-8")
     rest = b""
@@ -30,7 +31,7 @@ def whole_lines(file: pa.NativeFile, gzipped: bool, encoding: str | None) -> Ite
             raise Unreadable(f"has a line longer than {MAX_RECORD_BYTES >> 20} MB.")
     # Old DOS programs end a file with Ctrl-Z.
     if rest := rest.removesuffix(b"\x1a"):
-        yield rest + b"\n"
+        yield rest
 
 
 def count_lines(chunk: bytes) -> int:
@@ -42,10 +43,14 @@ def decoded(chunk: bytes, first_line: int) -> str:
     try:
         return chunk.decode()
     except UnicodeDecodeError as error:
-        raise Unreadable(
-            f"is not UTF-8 text, on line {first_line + count_lines(chunk[: error.start])}.",
-            "Name its encoding, such as `format: {encoding: cp1252}` or `format: {encoding: utf-16}`.",
-        ) from None
+        raise not_utf8(first_line + count_lines(chunk[: error.start])) from None
+
+
+def not_utf8(line: int) -> Unreadable:
+    return Unreadable(
+        f"is not UTF-8 text, on line {line}.",
+        "Set `format.encoding`, such as to cp1252, or to utf-16 for Excel's Unicode text.",
+    )
 
 
 def _unpacked(file: pa.NativeFile) -> Iterator[bytes]:

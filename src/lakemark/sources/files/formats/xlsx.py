@@ -1,0 +1,70 @@
+"""What an XLSX file says of its cells and calamine does not pass on."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import reduce
+from xml.etree import ElementTree
+from zipfile import ZipFile
+
+from lakemark.sources.files.formats.blocks import BLOCK_BYTES, Unreadable
+
+#: A formula with no stored result. One whose result is empty text has a type.
+_UNCOMPUTED = re.compile(rb'<c r="(\w+)"(?: s="\d+"| t="n")*><f\b[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>')
+_BOOK, _STYLES = "xl/workbook.xml", "xl/styles.xml"
+
+
+@dataclass(frozen=True)
+class Display:
+    #: Days are counted from 1900. Workbooks from old Macs count them from 1904.
+    serial_dates: bool = False
+    #: The digits that a format such as `00000` shows, by a cell's column from 0 and its row from 1.
+    digits: dict[int, dict[int, int]] = field(default_factory=dict)
+
+
+def display_of(book: ZipFile, sheet: str) -> Display:
+    """Also refuses a formula that a program wrote without computing it, since such a cell reads as empty."""
+    if _BOOK not in book.namelist():
+        return Display()
+    about, styles = ElementTree.fromstring(book.read(_BOOK)), _padding_styles(book)
+    padded = re.compile(rb'<c r="([A-Z]+)(\d+)"(?: t="n")? s="(%b)"' % b"|".join(styles))
+    digits = defaultdict[bytes, dict[int, int]](dict)
+    for cells in _cells(book, about, sheet):
+        if b"<f" in cells and (found := _UNCOMPUTED.search(cells)):
+            raise Unreadable(
+                f"has a formula in cell {found[1].decode()} that has never been computed.",
+                "Open the workbook and save it, or export values.",
+            )
+        for letters, row, style in padded.findall(cells) if styles else ():
+            digits[letters][int(row)] = styles[style]
+    return Display(
+        all(each.get("date1904") not in ("1", "true") for each in about.iterfind("{*}workbookPr")),
+        {_column(letters): rows for letters, rows in digits.items()},
+    )
+
+
+def _padding_styles(book: ZipFile) -> dict[bytes, int]:
+    if _STYLES not in book.namelist():
+        return {}
+    styles = ElementTree.fromstring(book.read(_STYLES))
+    codes = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/*")}
+    used = (codes.get(each.get("numFmtId"), "") for each in styles.iterfind("{*}cellXfs/*"))
+    return {b"%d" % index: len(code) for index, code in enumerate(used) if re.fullmatch("00+", code)}
+
+
+def _cells(book: ZipFile, about: ElementTree.Element, sheet: str) -> Iterator[bytes]:
+    """The sheet's XML, in pieces that overlap."""
+    named = (each for each in about.iterfind(".//{*}sheet") if each.get("name") == sheet)
+    ids = {value for each in named for key, value in each.items() if key.endswith("}id")}
+    links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
+    targets = tuple(link.attrib["Target"].lstrip("/") for link in links if link.get("Id") in ids)
+    for member in (member for member in book.namelist() if member.endswith(targets)):
+        with book.open(member) as cells:
+            piece = b""
+            while more := cells.read(BLOCK_BYTES):
+                yield (piece := piece[-10_000:] + more)
+
+
+def _column(letters: bytes) -> int:
+    return reduce(lambda number, letter: number * 26 + letter - ord("A") + 1, letters, 0) - 1
