@@ -207,10 +207,10 @@ def test_requests_are_few_and_do_not_grow_with_age(s3, lake, erp):
         erp.change()
         small.append(requests_of_a_run())
         idle.append(requests_of_a_run())
-    # The counts rise between two checkpoints of the Delta log, ten commits apart. Some runs also do upkeep.
-    for counts, usual in ((idle, 30), (small, 85)):
-        assert min(counts[-7:]) <= min(counts[8:15])
-        assert median(counts) <= usual
+    assert median(idle) <= 25
+    # The count rises between two checkpoints of the Delta log, ten commits apart. Some runs also do upkeep.
+    assert min(small[-7:]) <= min(small[8:15])
+    assert median(small) <= 70
 
 
 # Racing writers

@@ -1,95 +1,169 @@
-"""One Delta table. Lakemark writes the files; `deltalake` commits them."""
+"""One Delta table. Lakemark writes the files; `deltalake` commits them.
+
+`deltalake` is imported on first use, since a run that commits nothing does not need it.
+"""
 
 import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 from math import ceil
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import pyarrow as pa
-from deltalake import (
-    CommitProperties,
-    DeltaTable,
-    PostCommitHookProperties,
-    Schema,
-    TableFeatures,
-    Transaction,
-)
-from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
-from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
+from xxhash import xxh3_64_hexdigest
 
-from lakemark.errors import LakeError, TableHeld
+from lakemark.errors import LakeError, Refused, TableHeld
 from lakemark.lake.entry import DataFile
 from lakemark.lake.storage import Storage
 
+if TYPE_CHECKING:
+    from deltalake import DeltaTable
+
 _APP_ID = "lakemark"
-_HARMLESS_OPERATIONS = ("OPTIMIZE", "VACUUM", "SET TBLPROPERTIES", "ADD FEATURE")
+#: How `deltalake` and Spark name the commits that change no row.
+_HARMLESS_OPERATIONS = (
+    "OPTIMIZE",
+    "VACUUM",
+    "SET TBLPROPERTIES",
+    "UNSET TBLPROPERTIES",
+    "ADD FEATURE",
+    "UPGRADE PROTOCOL",
+    "UPDATE TABLE METADATA",
+    "UPDATE FIELD METADATA",
+    "CHANGE COLUMN",
+)
 #: Without a lock, what is younger than this may matter to another writer.
 GRACE = timedelta(hours=1)
-#: Upkeep cleans the log. A commit would list all of it to do so.
-_AFTER_COMMIT = PostCommitHookProperties(cleanup_expired_logs=False)
+
+
+@dataclass(frozen=True)
+class Commit:
+    version: int
+    #: Tells it from the same version of a table that has taken this one's place.
+    digest: str
 
 
 class DeltaFolder:
-    """A table as it stood when this object was made. A commit fails if anyone has committed since."""
+    """A table at one version, by default the latest. A commit fails if anyone has committed since."""
 
-    def __init__(self, storage: Storage, folder: str) -> None:
+    def __init__(self, storage: Storage, folder: str, version: int | None = None) -> None:
+        """With a `version`, the table is not opened until a question needs more than that version's commit."""
         self.storage, self.folder = storage, folder
-        self._table = self._open()
+        if version is None:
+            self._table = self._open()
+            version = self._table.version() if self._table else -1
+        self.version = version
 
-    def _open(self) -> DeltaTable | None:
+    @cached_property
+    def _table(self) -> "DeltaTable | None":
+        table = self._open()
+        if table is None or table.version() != self.version:
+            raise overtaken(self.folder)
+        return table
+
+    def _open(self) -> "DeltaTable | None":
         # Opening a missing local table would create its folder.
         if self.storage.is_local and not self.storage.stat(f"{self.folder}/_delta_log"):
             return None
-        with self._reporting("opened"):
-            try:
-                return DeltaTable(self.storage.uri(self.folder), storage_options=self.storage.delta_options())
-            except TableNotFoundError:
-                return None
+        from deltalake import DeltaTable
+        from deltalake.exceptions import TableNotFoundError
+
+        if self._is_stillborn():
+            return None
+        with self._reporting("opened"), suppress(TableNotFoundError):
+            return DeltaTable(self.storage.uri(self.folder), storage_options=self.storage.delta_options())
+        return None
+
+    def _is_stillborn(self) -> bool:
+        """A power cut can leave the latest commit empty. Readers pass over it, unless it is the first."""
+        first = self.storage.is_local and self.storage.stat(self._commit_path(0))
+        return bool(first and not first.size)
 
     @property
     def exists(self) -> bool:
-        return self._table is not None
+        return self.version >= 0
 
     @property
     def id(self) -> str | None:
         return str(self._table.metadata().id) if self._table else None
 
     @cached_property
-    def entry_number(self) -> int:
-        """The ledger entry that the latest of Lakemark's commits names, or 0."""
-        return (self.named_last or self._table.transaction_version(_APP_ID) or 0) if self._table else 0
+    def _commit_text(self) -> bytes:
+        with suppress(FileNotFoundError):
+            if self.exists:
+                return bytes(self.storage.read(self._commit_path(self.version)).to_pybytes())
+        return b""
+
+    @property
+    def last_commit(self) -> Commit:
+        return Commit(self.version, xxh3_64_hexdigest(self._commit_text))
+
+    def ends_with(self, commit: Commit) -> bool:
+        """Takes two requests, however long the log is."""
+        # In this order, since the log is cleaned from its oldest end.
+        has_next = self.storage.stat(self._commit_path(commit.version + 1))
+        return not has_next and self.last_commit == commit and bool(self._commit_text)
+
+    @property
+    def named_last(self) -> int:
+        """The ledger entry that this very version names, or 0."""
+        with suppress(ValueError):
+            first_action = json.loads(self._commit_text.partition(b"\n")[0])
+            return int(first_action.get("commitInfo", {}).get(_APP_ID, 0))
+        return 0
 
     @cached_property
-    def named_last(self) -> int:
-        """The entry that the very last commit names, or 0. Finding that takes one read, not the whole log."""
-        if self._table:
-            with suppress(FileNotFoundError, ValueError):
-                commit = self.storage.read(f"{self.folder}/_delta_log/{self._table.version():020d}.json")
-                first_action = json.loads(commit.to_pybytes().partition(b"\n")[0])
-                return int(first_action.get("commitInfo", {}).get(_APP_ID, 0))
-        return 0
+    def entry_number(self) -> int:
+        """The ledger entry that the latest of Lakemark's commits names, or 0."""
+        return self.named_last or (self._table and self._table.transaction_version(_APP_ID)) or 0
 
     @property
     def schema(self) -> pa.Schema:
         return pa.schema(self._table.schema().to_arrow() if self._table else [])
 
-    @cached_property
-    def live_paths(self) -> frozenset[str]:
-        """Kept, like `entry_number`, since `deltalake` reads the log again for each question."""
-        if not self._table:
-            return frozenset()
-        root = self._table.table_uri.removeprefix("file://").rstrip("/")
-        with self._reporting("read"):
-            uris = [uri.removeprefix("file://") for uri in self._table.file_uris()]
-        return frozenset(f"{self.folder}{uri.removeprefix(root).removeprefix(unquote(root))}" for uri in uris)
+    @property
+    def rows(self) -> int:
+        return self._table.count() if self._table else 0
 
-    def has_schema(self, schema: pa.Schema) -> bool:
-        return self._table is not None and self._table.schema() == Schema.from_arrow(schema)
+    @cached_property
+    def live(self) -> dict[str, int]:
+        """The size of each file. Kept, since `deltalake` reads the log again for each question."""
+        if not self._table:
+            return {}
+        with self._reporting("read"):
+            added = self._table.get_add_actions()
+        names, sizes = (added.column(name).to_pylist() for name in ("path", "size_bytes"))
+        return {f"{self.folder}/{unquote(name)}": size for name, size in zip(names, sizes, strict=True)}
+
+    def known_to_hold(self, files: Sequence[DataFile]) -> "DeltaFolder":
+        """Spares reading the log for them."""
+        self.live = {file.path: file.size for file in files}
+        return self
+
+    def holds(self, files: Sequence[DataFile], schema: pa.Schema) -> bool:
+        return self.keeps_files_for(schema) and self.live.keys() == {file.path for file in files}
+
+    def keeps_files_for(self, schema: pa.Schema) -> bool:
+        """Otherwise a commit has to overwrite the table, which cannot keep a file under its name."""
+        from deltalake import Schema
+
+        # Comments that others have put on columns do not count.
+        same_columns = self.schema.equals(pa.schema(Schema.from_arrow(schema).to_arrow()))
+        return self.exists and same_columns and not self._hides_rows
+
+    @cached_property
+    def _hides_rows(self) -> bool:
+        """Another writer has marked rows as deleted, and left their files in place."""
+        if not (self._table and "deletionVectors" in (self._table.protocol().reader_features or [])):
+            return False
+        with self._reporting("read"):
+            added = pa.table(self._table.get_add_actions(flatten=True))
+        return any(added["deletion_vector.cardinality"].to_pylist())
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows as any Delta reader sees them, whoever wrote them."""
@@ -98,8 +172,8 @@ class DeltaFolder:
                 yield from pa.RecordBatchReader.from_stream(self._table.scan())
 
     def was_only_tidied(self) -> bool:
-        """Since Lakemark's last commit, others have at most compacted or vacuumed the table."""
-        for commit in self._table.history(100) if self._table else []:
+        """Since Lakemark's last commit, others have changed no row."""
+        for commit in self._table.history() if self._table else []:
             if _APP_ID in commit:
                 return True
             if not commit.get("operation", "").startswith(_HARMLESS_OPERATIONS):
@@ -114,73 +188,67 @@ class DeltaFolder:
         *,
         key: Sequence[str] = (),
         data_change: bool = True,
-    ) -> None:
-        """Make `files` the table's content. With a changed schema, none of them may be live already."""
-        properties = CommitProperties(
-            custom_metadata={_APP_ID: str(entry_number)},
-            max_commit_retries=0,
-            app_transactions=[Transaction(_APP_ID, entry_number)],
-        )
-        live, now = self.live_paths, int(time.time() * 1000)
-        added = [
+    ) -> "DeltaFolder":
+        """Make `files` the table's content, and give the new version."""
+        from deltalake import CommitProperties, PostCommitHookProperties, Schema, Transaction
+        from deltalake.exceptions import CommitFailedError, DeltaError
+        from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
+
+        table, version, now = self._table, self.version + 1, int(time.time() * 1000)
+        if table and (partitions := table.metadata().partition_columns):
+            raise Refused(
+                f"`{self.folder}` is partitioned by {', '.join(partitions)}, which Lakemark's tables never are.",
+                "Give the sync another `table`, or move this one away.",
+            )
+        options: dict[str, Any] = {
+            "commit_properties": CommitProperties(
+                custom_metadata={_APP_ID: str(entry_number)},
+                max_commit_retries=0,
+                app_transactions=[Transaction(_APP_ID, entry_number)],
+            ),
+            # Upkeep cleans the log. A commit would list all of it to do so.
+            "post_commithook_properties": PostCommitHookProperties(cleanup_expired_logs=False),
+        }
+        actions: list[Any] = [
             AddAction(self._name(file.path), file.size, {}, now, data_change, _statistics(file, schema, key))
             for file in files
-            if file.path not in live
+            if file.path not in self.live
         ]
         try:
-            if self._table is None:
+            if table is None:
+                if self._is_stillborn():
+                    self.storage.delete([self._commit_path(0)])
                 create_table_with_add_actions(
                     self.storage.uri(self.folder),
                     Schema.from_arrow(schema),
-                    added,
+                    actions,
                     configuration={"delta.checkpointInterval": "10"},
                     storage_options=self.storage.delta_options(),
-                    commit_properties=properties,
+                    **options,
                 )
-            elif self.has_schema(schema):
-                gone = sorted(live - {file.path for file in files})
-                actions = [*added, *(RemoveAction(self._name(path), data_change, now) for path in gone)]
-                self._table.create_write_transaction(
-                    actions,  # type: ignore[arg-type]
-                    "append",
-                    schema,
-                    commit_properties=properties,
-                    post_commithook_properties=_AFTER_COMMIT,
-                )
+            elif self.keeps_files_for(schema):
+                for path in sorted(self.live.keys() - {file.path for file in files}):
+                    actions.append(RemoveAction(self._name(path), data_change, now, self.live[path], {}))
+                table.create_write_transaction(actions, "append", schema, **options)
             else:
-                self._allow_zoneless_times(self._table, schema)
-                self._table.create_write_transaction(
-                    [*added], "overwrite", schema, commit_properties=properties
-                )
+                _allow_zoneless_times(table, schema)
+                version = table.version() + 1
+                table.create_write_transaction(actions, "overwrite", schema, **options)
         except (DeltaError, OSError) as error:
-            self._judge_failed_commit(entry_number, error)
-
-    def _judge_failed_commit(self, entry_number: int, error: Exception) -> None:
-        """A reply can be lost, or a checkpoint fail, after the commit itself has landed."""
-        now = DeltaFolder(self.storage, self.folder)
-        # Others may have committed on top of it since.
-        commits = now._table.history(100) if now._table else []
-        if any(commit.get(_APP_ID) == str(entry_number) for commit in commits):
-            return
-        if now.entry_number != self.entry_number or isinstance(error, CommitFailedError):
-            raise TableHeld(f"Another writer committed to `{self.folder}` first.", "Run again.") from None
-        raise LakeError(
-            f"The commit to `{self.folder}` failed: {error}", "Check the lake's storage."
-        ) from None
-
-    def _allow_zoneless_times(self, table: DeltaTable, schema: pa.Schema) -> None:
-        if pa.timestamp("us") in schema.types and "timestampNtz" not in (
-            table.protocol().reader_features or []
-        ):
-            table.alter.add_feature(
-                TableFeatures.TimestampWithoutTimezone,
-                allow_protocol_versions_increase=True,
-                commit_properties=CommitProperties(max_commit_retries=0),
-            )
+            # A reply can be lost, or a checkpoint fail, after the commit itself has landed.
+            found = DeltaFolder(self.storage, self.folder, version)
+            if found.named_last != entry_number:
+                if found._commit_text or isinstance(error, CommitFailedError):
+                    raise overtaken(self.folder) from None
+                raise LakeError(
+                    f"The commit to `{self.folder}` failed: {error}", "Check the lake's storage."
+                ) from None
+        self._flush(version)
+        return DeltaFolder(self.storage, self.folder, version)
 
     def vacuum(self, keep: timedelta) -> None:
         """Remove the files and the log of versions older than `keep`."""
-        if not self._table:
+        if not (table := self._table):
             return
         # A version whose log file is gone could be committed again, unseen, by a writer that began before it.
         safe = keep if self.storage.has_locks else max(keep, GRACE)
@@ -189,27 +257,54 @@ class DeltaFolder:
             for name, span in (("log", safe), ("deletedFile", keep))
         }
         with self._reporting("vacuumed"):
-            if not wanted.items() <= self._table.metadata().configuration.items():
-                self._table.alter.set_table_properties(wanted)
-            expired = self._table.vacuum(dry_run=True, full=safe == keep)
+            if not wanted.items() <= table.metadata().configuration.items():
+                table.alter.set_table_properties(wanted)
+            expired = table.vacuum(dry_run=True, full=safe == keep)
             if safe != keep:
                 # A young file that no commit names may be another writer's.
-                expired += self._table.vacuum(ceil(safe / timedelta(hours=1)), dry_run=True, full=True)
+                expired += table.vacuum(ceil(safe / timedelta(hours=1)), dry_run=True, full=True)
             self.storage.delete(f"{self.folder}/{name}" for name in expired)
-            self._table.create_checkpoint()
-            self._table.cleanup_metadata()
+            table.create_checkpoint()
+            self._flush(table.version())
+            table.cleanup_metadata()
+
+    def _flush(self, version: int) -> None:
+        """`deltalake` leaves what it writes in the system's cache."""
+        commit, new_folders = self._commit_path(version), [] if version else [self.folder, ""]
+        checkpoint = commit.removesuffix("json") + "checkpoint.parquet"
+        self.storage.flush([commit, checkpoint, f"{self.folder}/_delta_log", *new_folders])
+
+    def _commit_path(self, version: int) -> str:
+        return f"{self.folder}/_delta_log/{version:020d}.json"
 
     def _name(self, path: str) -> str:
         return path.removeprefix(f"{self.folder}/")
 
     @contextmanager
     def _reporting(self, done: str) -> Iterator[None]:
+        from deltalake.exceptions import DeltaError
+
         try:
             yield
         except DeltaError as error:
             raise LakeError(
                 f"The Delta table `{self.folder}` cannot be {done}: {error}", "Check the lake's storage."
             ) from None
+
+
+def overtaken(table: str) -> TableHeld:
+    return TableHeld(f"Another writer committed to `{table}` first.", "Run again.")
+
+
+def _allow_zoneless_times(table: "DeltaTable", schema: pa.Schema) -> None:
+    from deltalake import CommitProperties, TableFeatures
+
+    if pa.timestamp("us") in schema.types and "timestampNtz" not in (table.protocol().reader_features or []):
+        table.alter.add_feature(
+            TableFeatures.TimestampWithoutTimezone,
+            allow_protocol_versions_increase=True,
+            commit_properties=CommitProperties(max_commit_retries=0),
+        )
 
 
 def _statistics(file: DataFile, schema: pa.Schema, key: Sequence[str]) -> str:

@@ -180,6 +180,18 @@ class History:
     requests: tuple[Request, ...] = ()
     watermarks: tuple[WatermarkEntry, ...] = ()
 
+    @property
+    def events(self) -> int:
+        return len(self.requests) + len(self.watermarks)
+
+
+@dataclass(frozen=True)
+class Archive:
+    """A side file that holds a `History`."""
+
+    path: str
+    events: int
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -198,7 +210,8 @@ class Entry:
     #: Changes up to this request are no longer known one by one.
     baseline: int = 0
     recent: History = History()
-    archive: str | None = None
+    #: The older history, oldest first.
+    archives: tuple[Archive, ...] = ()
     maintained: datetime | None = None
     commits_since_upkeep: int = 0
 
@@ -213,4 +226,4 @@ class Entry:
     @property
     def side_files(self) -> set[str]:
         of_syncs = {file.path for state in self.syncs.values() for file in state.side_files}
-        return of_syncs | ({self.archive} if self.archive else set())
+        return of_syncs | {archive.path for archive in self.archives}

@@ -4,21 +4,26 @@ An entry is written first and never changed. It becomes true when a Delta commit
 The change log and the inbound table are then made to match it, which any later writer can finish.
 """
 
-import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any, Literal, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+import pyarrow as pa
+from msgspec import DecodeError
+from msgspec.json import decode, encode
+from pydantic import TypeAdapter
 
+from lakemark.columns.own import RECORD, REQUEST
+from lakemark.columns.sql import database
+from lakemark.columns.types import conform
 from lakemark.errors import LakeError, Refused, TableHeld
-from lakemark.lake.delta import DeltaFolder
-from lakemark.lake.entry import FORMAT_VERSION, DataFile, Entry, History
+from lakemark.lake.delta import Commit, DeltaFolder
+from lakemark.lake.entry import FORMAT_VERSION, Archive, DataFile, Entry, History
 from lakemark.lake.parquet import new_path
 from lakemark.lake.storage import Storage
 
@@ -27,6 +32,7 @@ _FORMAT_FILE = f"{LEDGER_FOLDER}/format.json"
 #: An entry's number is a sequence with this many random bits below it, so racing writers use different names.
 RANDOM_BITS = 24
 _RECENT_EVENTS = 100
+_LARGEST_ARCHIVE = 10_000
 #: In an object store, a link is a copy that takes a round trip.
 _COPIES_AT_ONCE = 16
 
@@ -45,6 +51,18 @@ def to_json(value: Any) -> bytes:
 def from_json(kind: type[Stored], data: bytes | str) -> Stored:
     value: Stored = _adapter(kind).validate_json(data)
     return value
+
+
+@dataclass(frozen=True)
+class _Format:
+    format: int = FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class _Published:
+    entry: int = 0
+    #: For each Delta table, the commit at which it matched the entry.
+    commits: dict[str, Commit] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -91,14 +109,14 @@ class Ledger:
     def head(self) -> Head:
         check_format(self.storage)
         # In this order, a commit that lands in between cannot make the table look restored.
-        published = _small_json(self.storage, self.path("published.json")).get("entry", 0)
+        published = self._published()
+        if head := self._untouched(published):
+            return head
         delta = DeltaFolder(self.storage, self.table)
         number = delta.entry_number
-        if number and number >= published and (entry := self.find_entry(number)):
-            return Head(
-                entry, delta, self._condition(entry, delta), number == published and self._has_inbound(entry)
-            )
-        latest = max(published, DeltaFolder(self.storage, self.log_folder).entry_number)
+        if number and number >= published.entry and (entry := self.find_entry(number)):
+            return Head(entry, delta, self._condition(entry, delta), published=False)
+        latest = max(published.entry, DeltaFolder(self.storage, self.log_folder).entry_number)
         if latest > number and DeltaFolder(self.storage, self.table).entry_number != number:
             # A first load has landed since the table was opened.
             return self.head()
@@ -107,44 +125,52 @@ class Ledger:
         # Numbers go on from where they were, since a side table ignores an entry older than its own.
         return Head(Entry(number=max(number, latest)), delta, "foreign" if delta.exists else "intact", True)
 
-    def _condition(self, entry: Entry, delta: DeltaFolder) -> Condition:
-        same_files = delta.named_last == entry.number or delta.live_paths == {
-            file.path for file in entry.files
-        }
-        if not (entry.table_id in (None, delta.id) and same_files and delta.has_schema(entry.layout.schema)):
-            return "mendable" if delta.was_only_tidied() else "changed"
-        # One file of each stands for its folder.
-        return (
-            "intact"
-            if all(self.storage.stat(file.path) for file in (*entry.log[-1:], *entry.inbound[-1:]))
-            else "mendable"
-        )
+    def _published(self) -> _Published:
+        try:
+            return decode(self.storage.read(self.path("published.json")), type=_Published)
+        except (FileNotFoundError, DecodeError):
+            return _Published()
 
-    def _has_inbound(self, entry: Entry) -> bool:
-        """Checked only where it costs nothing. Elsewhere a deleted, empty inbound table returns with its next load."""
-        return not (entry.layout.key and self.storage.is_local) or bool(
-            self.storage.stat(self.inbound_folder)
-        )
+    def _untouched(self, published: _Published) -> Head | None:
+        """The usual case, in which nobody has committed since. It needs no Delta table opened."""
+        deltas = {name: DeltaFolder(self.storage, name, at.version) for name, at in published.commits.items()}
+        if (
+            self.table in deltas
+            and all(deltas[name].ends_with(commit) for name, commit in published.commits.items())
+            and (entry := self.find_entry(published.entry))
+            # One file of each stands for its folder.
+            and all(self.storage.stat(file.path) for file in (*entry.log[-1:], *entry.inbound[-1:]))
+        ):
+            return Head(entry, deltas[self.table].known_to_hold(entry.files), "intact", published=True)
+        return None
+
+    def _condition(self, entry: Entry, delta: DeltaFolder) -> Condition:
+        if not _matches(delta, entry):
+            return "mendable" if delta.was_only_tidied() else "changed"
+        for folder, files in ((self.log_folder, entry.log), (self.inbound_folder, entry.inbound)):
+            if files and {file.path for file in files} - {file.path for file in self.storage.list(folder)}:
+                return "mendable"
+        return "intact"
 
     def find_entry(self, number: int) -> Entry | None:
         try:
-            data = self.storage.read(self.entry_path(number)).to_pybytes()
+            entry = self._read(self.entry_path(number), Entry)
         except FileNotFoundError:
             return None
-        try:
-            entry = from_json(Entry, data)
-        except ValidationError:
-            check_format(self.storage, self.entry_path(number))
-            raise _damaged(self.storage, self.entry_path(number)) from None
         _refuse_newer(entry.format)
         return entry
 
     def history(self, entry: Entry) -> History:
-        older = (
-            from_json(History, self.storage.read(entry.archive).to_pybytes()) if entry.archive else History()
-        )
-        requests = {request.info.request: request for request in (*older.requests, *entry.recent.requests)}
-        return History(tuple(requests.values()), older.watermarks + entry.recent.watermarks)
+        parts = [*(self._read(archive.path, History) for archive in entry.archives), entry.recent]
+        requests = {request.info.request: request for part in parts for request in part.requests}
+        return History(tuple(requests.values()), tuple(mark for part in parts for mark in part.watermarks))
+
+    def _read(self, path: str, kind: type[Stored]) -> Stored:
+        try:
+            return decode(self.storage.read(path), type=kind)
+        except DecodeError:
+            check_format(self.storage, path)
+            raise _damaged(self.storage, path) from None
 
     def commit(self, head: Head, entry: Entry, *, data_change: bool = True) -> Entry:
         """Make `entry` the successor of `head`, or raise and leave the table as it was."""
@@ -159,8 +185,10 @@ class Ledger:
         )
         if not head.entry.number:
             entry = replace(entry, maintained=datetime.now(UTC))
-            self.storage.write(_FORMAT_FILE, json.dumps({"format": FORMAT_VERSION}).encode())
-        self.storage.write(self.entry_path(number), to_json(entry))
+            if not self.storage.stat(_FORMAT_FILE):
+                self.storage.write(_FORMAT_FILE, encode(_Format()))
+        self.storage.flush([self.path("side")])
+        self.storage.write(self.entry_path(number), encode(entry))
         head.delta.commit(
             entry.files, entry.layout.schema, number, key=entry.layout.key, data_change=data_change
         )
@@ -168,18 +196,54 @@ class Ledger:
 
     def publish(self, entry: Entry, previous: Entry | None = None, *, data_change: bool = True) -> None:
         """Bring the change log and the inbound table up to `entry`. Doing it twice does no harm."""
-        same_layout = previous is not None and previous.layout == entry.layout
-        if entry.layout.key or previous is None or previous.layout.key:
-            if not (same_layout and previous and previous.log == entry.log):
-                self._mirror(self.log_folder, entry.log, entry, data_change)
-            if not (same_layout and previous and previous.waiting == entry.waiting):
-                self._mirror(self.inbound_folder, entry.inbound, entry, data_change)
-        self.storage.write(self.path("published.json"), json.dumps({"entry": entry.number}).encode())
+        published = self._published()
+        known = published.commits if previous and published.entry == previous.number else {}
+        commits = {self.table: self._commit_of(entry, known.get(self.table))}
+        schema = entry.layout.log_schema
+        for folder, part in ((self.log_folder, "log"), (self.inbound_folder, "inbound")):
+            files, held = getattr(entry, part), getattr(previous, part, ())
+            if previous and folder in known and (held, previous.layout) == (files, entry.layout):
+                commits[folder] = known[folder]
+                continue
+            if not (entry.layout.key or folder in known) and known:
+                continue
+            delta = DeltaFolder(self.storage, folder)
+            if folder in known and delta.version == known[folder].version:
+                delta.known_to_hold(held)
+            elif delta.entry_number > entry.number:
+                # A later entry has been published meanwhile.
+                return
+            if (entry.layout.key or delta.exists) and not delta.holds(files, schema):
+                # Undoing another program's compaction is no news to those who follow the table.
+                is_news = data_change and not (delta.entry_number == entry.number and delta.was_only_tidied())
+                delta = delta.commit(files, schema, entry.number, data_change=is_news)
+            if delta.exists:
+                commits[folder] = delta.last_commit
+        noted = _Published(entry.number, {name: commit for name, commit in commits.items() if commit})
+        self.storage.write(self.path("published.json"), encode(noted), durable=False)
 
-    def _mirror(self, folder: str, files: Sequence[DataFile], entry: Entry, data_change: bool) -> None:
-        delta = DeltaFolder(self.storage, folder)
-        if (entry.layout.key or delta.exists) and delta.entry_number < entry.number:
-            delta.commit(files, entry.layout.log_schema, entry.number, data_change=data_change)
+    def compacted_log(self, entry: Entry) -> Iterator[pa.Table] | None:
+        """The entry's images in order, if another program has only moved them to files of its own."""
+        delta, schema = DeltaFolder(self.storage, self.log_folder), entry.layout.log_schema
+        if not (delta.was_only_tidied() and delta.rows == sum(file.rows for file in entry.log)):
+            return None
+
+        def in_order() -> Iterator[pa.Table]:
+            images = pa.RecordBatchReader.from_batches(
+                schema, (batch.cast(schema) for batch in delta.batches())
+            )
+            with database({"images": images}) as connection:
+                query = connection.sql(f"FROM images ORDER BY {REQUEST}, {RECORD}")
+                yield from (conform(pa.table(batch), schema) for batch in query.to_arrow_reader(65_536))
+
+        return in_order()
+
+    def _commit_of(self, entry: Entry, before: Commit | None) -> Commit | None:
+        delta = before and DeltaFolder(self.storage, self.table, before.version + 1)
+        if delta and delta.named_last == entry.number:
+            return delta.last_commit
+        delta = DeltaFolder(self.storage, self.table)
+        return delta.last_commit if delta.entry_number == entry.number and _matches(delta, entry) else None
 
     def _placed(self, head: Head, entry: Entry) -> Entry:
         """Link staged files into the folders of their tables.
@@ -188,7 +252,7 @@ class Ledger:
         was once removed gets a new name as well, or a vacuum would take it.
         """
         same_log = head.entry.layout.log_schema == entry.layout.log_schema
-        settled = set(head.delta.live_paths) if head.delta.has_schema(entry.layout.schema) else set()
+        settled = set(head.delta.live) if head.delta.keeps_files_for(entry.layout.schema) else set()
         settled |= {file.path for file in (*head.entry.log, *head.entry.inbound) if same_log}
 
         def placed(files: Sequence[DataFile], folder: str) -> tuple[DataFile, ...]:
@@ -198,6 +262,7 @@ class Ledger:
             with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
                 each = map if self.storage.is_local else pool.map
                 linked = dict(zip(new, each(lambda file: self.linked(file, folder), new), strict=True))
+            self.storage.flush([folder] if new else [])
             return tuple(linked.get(file, file) for file in files)
 
         waiting = tuple(
@@ -216,16 +281,30 @@ class Ledger:
         return replace(file, path=path)
 
     def _archived(self, entry: Entry) -> Entry:
-        """Keep entries small however old the table grows."""
-        if len(entry.recent.requests) + len(entry.recent.watermarks) < _RECENT_EVENTS:
+        """Keep entries small. Archives of like size are joined, so that they stay few and are seldom rewritten."""
+        if (events := entry.recent.events) < _RECENT_EVENTS:
             return entry
+        kept = list(entry.archives)
+        while kept and kept[-1].events < min(2 * events, _LARGEST_ARCHIVE - events):
+            events += kept.pop().events
         path = new_path(self.path("side"), "json")
-        self.storage.write(path, to_json(self.history(entry)))
-        return replace(entry, archive=path, recent=History())
+        self.storage.write(path, encode(self.history(replace(entry, archives=entry.archives[len(kept) :]))))
+        return replace(entry, archives=(*kept, Archive(path, events)), recent=History())
+
+
+def _matches(delta: DeltaFolder, entry: Entry) -> bool:
+    is_same_table = entry.table_id in (None, delta.id)
+    return is_same_table and (
+        delta.named_last == entry.number or delta.holds(entry.files, entry.layout.schema)
+    )
 
 
 def check_format(storage: Storage, path: str = _FORMAT_FILE) -> None:
-    _refuse_newer(_small_json(storage, path).get("format", FORMAT_VERSION))
+    try:
+        with suppress(FileNotFoundError):
+            _refuse_newer(decode(storage.read(path), type=_Format).format)
+    except DecodeError:
+        raise _damaged(storage, path) from None
 
 
 def _refuse_newer(version: int) -> None:
@@ -234,15 +313,6 @@ def _refuse_newer(version: int) -> None:
             f"The lake has format {version}, which is newer than this Lakemark's format {FORMAT_VERSION}.",
             "Upgrade Lakemark.",
         )
-
-
-def _small_json(storage: Storage, path: str) -> dict[str, Any]:
-    try:
-        return dict(json.loads(storage.read(path).to_pybytes()))
-    except FileNotFoundError:
-        return {}
-    except (ValueError, TypeError):
-        raise _damaged(storage, path) from None
 
 
 def _damaged(storage: Storage, path: str) -> LakeError:

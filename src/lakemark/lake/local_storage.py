@@ -1,10 +1,14 @@
 """Storage in a folder of this machine."""
 
+# A run touches hundreds of paths, and making a `Path` costs more than the system call.
+# ruff: noqa: PTH
+
+import errno
 import os
 import shutil
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,7 +25,7 @@ class LocalStorage(Storage):
     is_local = True
 
     def uri(self, path: str = "") -> str:
-        return str(self.root / path)
+        return os.path.join(self.root, path) if path else str(self.root)
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> pa.Buffer:
         with self.open(path) as file:
@@ -37,10 +41,10 @@ class LocalStorage(Storage):
         return SubTreeFileSystem(str(self.root), LocalFileSystem())
 
     def write(self, path: str, data: bytes | pa.Buffer, *, durable: bool = True) -> None:
-        target = self._in_new_folder(path)
-        draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
+        folder, name = os.path.split(target := self._in_new_folder(path, durable=durable))
+        draft = os.path.join(folder, f".{name}.{os.urandom(4).hex()}.tmp")
         try:
-            with draft.open("wb") as file:
+            with open(draft, "wb") as file:
                 file.write(data)
                 file.flush()
                 if durable:
@@ -48,18 +52,26 @@ class LocalStorage(Storage):
                 elif path.endswith(".parquet") and hasattr(os, "posix_fadvise"):
                     # This starts the disk's work without waiting for it, so that `link` finds it done.
                     os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+            os.replace(draft, target)
+        except BaseException:
+            with suppress(OSError):
+                os.unlink(draft)
+            raise
+        if durable:
+            _sync(folder)
 
     def link(self, path: str, new_path: str) -> None:
-        with (self.root / path).open("r+b") as file:
-            os.fsync(file.fileno())
-        self._in_new_folder(new_path).hardlink_to(self.root / path)
+        _sync(self.uri(path))
+        os.link(self.uri(path), self._in_new_folder(new_path))
+
+    def flush(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            with suppress(FileNotFoundError):
+                _sync(self.uri(path))
 
     def stat(self, path: str) -> Stored | None:
         try:
-            found = (self.root / path).stat()
+            found = os.stat(self.uri(path))
         except (FileNotFoundError, NotADirectoryError):
             return None
         # The change time also moves when a copy keeps the old modification time.
@@ -68,20 +80,21 @@ class LocalStorage(Storage):
 
     def list(self, prefix: str = "") -> list[Stored]:
         found = []
-        for folder, _, names in os.walk(self.root / prefix):
+        for folder, _, names in os.walk(self.uri(prefix)):
             start = Path(folder).relative_to(self.root).as_posix()
             found += [self.stat(name if start == "." else f"{start}/{name}") for name in names]
         return [stored for stored in found if stored]
 
     def folders(self, prefix: str) -> Sequence[str]:
-        return [path.name for path in (self.root / prefix).glob("*/")]
+        return next(os.walk(self.uri(prefix)), ("", (), ()))[1]
 
     def delete(self, paths: Iterable[str]) -> None:
         for path in paths:
-            (self.root / path).unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                os.unlink(self.uri(path))
 
     def delete_folder(self, prefix: str) -> None:
-        shutil.rmtree(self.root / prefix, ignore_errors=True)
+        shutil.rmtree(self.uri(prefix), ignore_errors=True)
 
     @contextmanager
     def hold(self, path: str) -> Iterator[None]:
@@ -98,7 +111,29 @@ class LocalStorage(Storage):
                 raise (BlockingIOError if is_held else OSError)(str(error)) from None
             yield
 
-    def _in_new_folder(self, path: str) -> Path:
-        target = self.root / path
-        target.parent.mkdir(parents=True, exist_ok=True)
+    def _in_new_folder(self, path: str, *, durable: bool = True) -> str:
+        _make_folder(os.path.dirname(target := self.uri(path)), durable=durable)
         return target
+
+
+def _make_folder(folder: str, *, durable: bool) -> None:
+    if not os.path.isdir(folder):
+        if (parent := os.path.dirname(folder)) != folder:
+            _make_folder(parent, durable=durable)
+        os.makedirs(folder, exist_ok=True)
+        if durable:
+            _sync(parent)
+
+
+def _sync(path: str) -> None:
+    is_folder = os.path.isdir(path)
+    try:
+        descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        # Windows and some network file systems cannot flush a folder.
+        if not (is_folder and error.errno in (errno.EACCES, errno.EINVAL)):
+            raise

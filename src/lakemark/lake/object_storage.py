@@ -76,6 +76,9 @@ class ObjectStorage(Storage):
         with self._faults(path):
             self._store.copy(path, new_path)
 
+    def flush(self, paths: Iterable[str]) -> None:
+        """What the store has acknowledged is durable."""
+
     def stat(self, path: str) -> Stored | None:
         with suppress(FileNotFoundError), self._faults(path):
             return _stored(path, self._store.head(path))

@@ -1,15 +1,19 @@
 """The record of every run, failed ones too. It lies outside the commit, and nothing depends on it for data."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from lakemark.lake.ledger import LEDGER_FOLDER, from_json, to_json
+from msgspec import DecodeError
+from msgspec.json import decode, encode
+
+from lakemark.lake.ledger import LEDGER_FOLDER
 from lakemark.lake.storage import Storage
 from lakemark.results import RunRecord
 
 _LOOSE_RUNS = 16
-_BUNDLE_BYTES = 4_000_000
+_BUNDLE_BYTES = 500_000
 
 
 @dataclass(frozen=True)
@@ -30,20 +34,20 @@ class RunLog:
 
     def latest(self) -> Latest | None:
         try:
-            return from_json(Latest, self.storage.read(f"{self._folder}/latest.json").to_pybytes())
-        except (FileNotFoundError, ValueError):
+            return decode(self._read(f"{self._folder}/latest.json"), type=Latest)
+        except DecodeError:
             return None
 
     def add(self, run: RunRecord) -> None:
         name = f"{run.started:%Y%m%dT%H%M%S%f}-{os.urandom(3).hex()}.jsonl"
-        self.storage.write(f"{self._folder}/{name}", to_json(run) + b"\n", durable=False)
+        self.storage.write(f"{self._folder}/{name}", encode(run) + b"\n", durable=False)
         if run.result.status == "held":
             return
         before = self.latest()
         earlier_success = before.last_success if before else None
         success = run.started if run.result.status == "ok" else earlier_success
         latest = Latest(run, success, before.count + 1 if before else 1)
-        self.storage.write(f"{self._folder}/latest.json", to_json(latest), durable=False)
+        self.storage.write(f"{self._folder}/latest.json", encode(latest), durable=False)
         if latest.count % _LOOSE_RUNS == 0:
             self.bundle()
 
@@ -51,16 +55,19 @@ class RunLog:
         """Join the small files, so that their number does not grow with the table's age."""
         small = sorted(file.path for file in self.storage.list(self._folder) if file.size < _BUNDLE_BYTES)
         if len(paths := [path for path in small if path.endswith(".jsonl")]) > 1:
-            self.storage.write(paths[-1], b"".join(map(self._read, paths)))
+            self.storage.write(paths[-1], b"".join(self._read(path).rstrip(b"\n") + b"\n" for path in paths))
             self.storage.delete(paths[:-1])
 
     def newest_first(self, limit: int | None = None) -> list[RunRecord]:
         paths = sorted(file.path for file in self.storage.list(self._folder) if file.path.endswith(".jsonl"))
-        # A bundling that was cut short leaves lines twice.
-        lines: dict[bytes, None] = {}
-        while paths and (limit is None or len(lines) < limit):
-            lines |= dict.fromkeys(reversed(self._read(paths.pop()).splitlines()))
-        return [from_json(RunRecord, line) for line in list(lines)[:limit]]
+        # A bundling that was cut short leaves lines twice, and a power cut can leave one unfinished.
+        runs: dict[bytes, RunRecord] = {}
+        for line in (line for path in reversed(paths) for line in reversed(self._read(path).splitlines())):
+            with suppress(DecodeError):
+                runs[line] = decode(line, type=RunRecord)
+            if len(runs) == limit:
+                break
+        return list(runs.values())[:limit]
 
     def _read(self, path: str) -> bytes:
         try:

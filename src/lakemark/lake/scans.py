@@ -1,5 +1,6 @@
 """The lake's files as tables of a DuckDB connection."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,17 +23,24 @@ class Scans:
     storage: Storage
 
     def add(self, name: str, files: Sequence[DataFile], schema: pa.Schema) -> None:
-        if not (files and self.storage.is_local):
+        # DuckDB takes every path as a pattern.
+        if not (files and self.storage.is_local) or re.search(r"[*?[]", self.storage.uri()):
             self.connection.register(name, as_dataset(self.storage, files, schema))
             return
         # DuckDB's own reader needs half the memory of Arrow's, but an extension for object stores.
         paths = ", ".join("'" + self.storage.uri(file.path).replace("'", "''") + "'" for file in files)
         self.connection.register(f"__columns of {name}", schema.empty_table())
-        self.connection.execute(
-            f"CREATE TEMP VIEW {quote(name)} AS SELECT {', '.join(map(quote, schema.names))} FROM ("
-            f"FROM read_parquet([{paths}], union_by_name = true, hive_partitioning = false) "
-            f"UNION ALL BY NAME FROM {quote(f'__columns of {name}')})"
-        )
+        try:
+            self.connection.execute(
+                f"CREATE TEMP VIEW {quote(name)} AS SELECT {', '.join(map(quote, schema.names))} FROM ("
+                f"FROM read_parquet([{paths}], union_by_name = true, hive_partitioning = false) "
+                f"UNION ALL BY NAME FROM {quote(f'__columns of {name}')})"
+            )
+        except Exception:
+            for file in files:
+                # A missing or closed file is the lake's fault, and not the query's.
+                self.storage.open(file.path).close()
+            raise
 
 
 @contextmanager

@@ -47,7 +47,11 @@ class Storage(ABC):
 
     @abstractmethod
     def link(self, path: str, new_path: str) -> None:
-        """Give the same bytes a second, durable name, without passing them through this process."""
+        """Make the bytes durable and give them a second name, without passing them through this process."""
+
+    @abstractmethod
+    def flush(self, paths: Iterable[str]) -> None:
+        """Make these files, and the names in these folders, durable. Missing ones are no fault."""
 
     @abstractmethod
     def stat(self, path: str) -> Stored | None: ...

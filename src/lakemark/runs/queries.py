@@ -50,8 +50,8 @@ def query(environment: Environment, sql: str) -> pa.RecordBatchReader:
         named = [table for table in tables if mentioned([table + suffix for suffix in _SUFFIXES], sql)]
         for table in tables if mentioned(["show", "information_schema"], sql) else named:
             ledger = environment.ledger(table)
-            if (views := Views(ledger, ledger.head().entry)).entry.layout.columns:
-                _add_table(scans, views, sql)
+            if (entry := ledger.head().entry).layout.columns:
+                _add_table(scans, Views(ledger, entry), sql)
         _add_ledger(connection, environment, sql)
         if mentioned(["decrypt"], sql):
             _add_decrypt(connection, environment)
@@ -76,7 +76,8 @@ def query(environment: Environment, sql: str) -> pa.RecordBatchReader:
 
 def _add_table(scans: Scans, views: Views, sql: str) -> None:
     entry, table, connection = views.entry, views.ledger.table, scans.connection
-    scans.add(table, entry.files, entry.layout.schema)
+    if mentioned([table, "show", "information_schema"], sql):
+        scans.add(table, entry.files, entry.layout.schema)
     for name, files in ((f"{table}__changelog", entry.log), (f"{table}__inbound", entry.inbound)):
         if entry.layout.key and mentioned([name, "show", "information_schema"], sql):
             scans.add(name, files, entry.layout.log_schema)
