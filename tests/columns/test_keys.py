@@ -17,6 +17,7 @@ DRAWS = {
     "text with a shared start": lambda chance: (
         f"DOC-{chance.randrange(4000):x}{'-' * chance.randrange(9)}{chance.randrange(3)}"
     ),
+    "text with a very long shared start": lambda chance: f"{'/' * 90}{chance.randrange(4000)}",
     "decimal": lambda chance: Decimal(chance.randrange(-900, 900)).scaleb(-2),
     "date": lambda chance: date.fromordinal(chance.randrange(1, 3_652_059)),
     "time": lambda chance: datetime(chance.randrange(1, 10_000), 1, 1, microsecond=chance.randrange(3)),

@@ -134,6 +134,19 @@ def test_a_capped_load_goes_on_in_key_order_and_moves_the_mark_at_the_end(lab, m
     assert lab.frame("t")["value"].sum() == (27 if mode == "append" else 26)
 
 
+def test_a_source_that_is_emptied_between_the_pages_of_a_snapshot_counts_as_empty(lab):
+    numbers(lab, 25)
+    lab.define("t", mode="snapshot")
+    lab.run()
+    lab.define("t", max_rows_per_run=10)
+    assert lab.run().more
+    lab.execute("delete from t")
+    assert "gave no rows" in lab.refusal("t")
+    assert lab.frame("t").height == 25
+    lab.run(allow_deletes=True)
+    assert lab.frame("t").height == 0
+
+
 def test_a_capped_full_read_deletes_only_when_it_is_through(lab):
     numbers(lab, 25)
     lab.define("t")

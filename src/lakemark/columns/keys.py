@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from lakemark.columns.buffers import text_buffers
+
 #: A key as JSON values that compare in the same order as the key itself.
 Key = tuple[Any, ...]
 Mask = NDArray[np.bool_]
 _WORTH_HEADS = 1000
+_PREFIX_STEPS = 8
+_LEADING_BYTES = np.array([2**64 - 256 ** (8 - count) for count in range(9)], np.uint64)
 
 
 def key_at(rows: pa.Table, key: Sequence[str], index: int) -> Key:
@@ -39,13 +42,15 @@ def shorten(scalar: pa.Scalar) -> str:
 
 
 def as_mask(flags: pa.Array) -> Mask:
-    mask: Mask = flags.fill_null(False).to_numpy(zero_copy_only=False)
+    mask: Mask = (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
     return mask
 
 
 def is_rising(rows: pa.Table, key: Sequence[str], *, strictly: bool = False) -> bool:
     if len(rows) < 2:
         return True
+    if len(rows) > _WORTH_HEADS and not is_rising(rows[:_WORTH_HEADS], key, strictly=strictly):
+        return False
     rises = None
     for name in reversed(key):
         earlier, later = rows[name][:-1], rows[name][1:]
@@ -85,11 +90,17 @@ def _heads(values: pa.ChunkedArray) -> NDArray[np.integer] | None:
         return np.asarray(values)
     if not pa.types.is_string(values.type):
         return None
-    text = values.cast(pa.binary())
-    shared = len(commonprefix(list(pc.min_max(text).as_py().values())))  # noqa: RUF071
-    padded = pc.binary_join_element_wise(pc.binary_slice(text, shared, shared + 8), bytes(8), b"")
-    eight = pc.binary_slice(padded, 0, 8).combine_chunks()
-    return np.frombuffer(eight.buffers()[2], ">u8", len(values)).astype(np.uint64)
+    bounds, data = text_buffers(values.combine_chunks())
+    data = np.append(data, np.zeros(8, np.uint8))
+    words = np.ndarray(len(data) - 7, ">u8", data, strides=1)
+    starts, ends = bounds[:-1], bounds[1:]
+    for _ in range(_PREFIX_STEPS):
+        heads: NDArray[np.uint64] = words[starts] & _LEADING_BYTES[np.minimum(ends - starts, 8)]
+        # What all values begin with tells none apart.
+        if not (shared := (64 - int(heads.min() ^ heads.max()).bit_length()) // 8):
+            break
+        starts = np.minimum(starts + shared, ends)
+    return heads
 
 
 def sort_order(rows: pa.Table, columns: Sequence[str]) -> pa.Array:

@@ -25,8 +25,13 @@ def write_file(storage: Storage, folder: str, rows: pa.Table, key: Sequence[str]
     """With a `key`, the rows are sorted by it."""
     texts = [field.name for field in rows.schema if field.type in (pa.string(), pa.binary())]
     sink = pa.BufferOutputStream()
+    # A column that is declared to hold no NULL is quicker to encode.
+    fields = [
+        field.with_nullable(values.null_count > 0)
+        for field, values in zip(rows.schema, rows.columns, strict=True)
+    ]
     pq.write_table(
-        rows,
+        pa.table(rows.columns, schema=pa.schema(fields)),
         sink,
         compression="zstd",
         # As small as Snappy, and a third quicker to read back. Level 1 would be a third smaller and slower.
@@ -65,9 +70,9 @@ def _contents(rows: pa.Table, key: Sequence[str]) -> dict[str, Any]:
 def read_file(storage: Storage, path: str, schema: pa.Schema | None = None) -> pa.Table:
     with storage.open(path) as source:
         file = pq.ParquetFile(source, pre_buffer=not storage.is_local)
-        if schema is None:
-            return file.read(use_threads=False)
-        wanted = [index for index, name in enumerate(file.schema_arrow.names) if name in schema.names]
+        stored = file.schema_arrow
+        schema = pa.schema(zip(stored.names, stored.types, strict=True)) if schema is None else schema
+        wanted = [index for index, name in enumerate(stored.names) if schema.get_field_index(name) >= 0]
         return conform(file.reader.read_all(column_indices=wanted, use_threads=False), schema)
 
 

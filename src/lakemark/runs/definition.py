@@ -81,15 +81,16 @@ def mirrors_source(survey: Survey) -> bool:
     )
 
 
-def has_changed(survey: Survey, part: str) -> bool:
-    return part in survey.state.definition and survey.state.definition[part] != definition_of(survey)[part]
+def changed_parts(survey: Survey) -> list[str]:
+    saved = survey.state.definition
+    return [part for part, value in definition_of(survey).items() if saved.get(part, value) != value]
 
 
 def key_has_changed(survey: Survey) -> bool:
     """Its columns, or the form in which their values are stored."""
     stored, wanted = ({*layout.key} - {"_sync"} for layout in (survey.entry.layout, survey.design.layout))
     return bool(survey.entry.layout.columns) and (
-        stored != wanted or (bool(wanted) and has_changed(survey, "key"))
+        stored != wanted or (bool(wanted) and "key" in changed_parts(survey))
     )
 
 
@@ -103,7 +104,7 @@ def restart_for_change(survey: Survey) -> Restart | None:
         ):
             raise _refusal(survey, "key or mode")
         return Restart("the key or mode has changed", replaces=True)
-    changed = [part for part in definition_of(survey) if part != "key" and has_changed(survey, part)]
+    changed = [part for part in changed_parts(survey) if part != "key"]
     names = {
         column.name: column.stored_as for column in design.remembered if column.type and column.stored_as
     }

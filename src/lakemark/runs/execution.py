@@ -20,6 +20,7 @@ from lakemark.runs.plan_report import plan_warnings
 from lakemark.runs.planning import Plan
 from lakemark.runs.read_rules import surviving_stack
 from lakemark.runs.slicing import read_window
+from lakemark.sources.fetching import fetch
 from lakemark.store.draft import Draft
 from lakemark.store.inbound import Load, load_and_activate, put_in_inbound
 from lakemark.store.recovery import discard_foreign_changes
@@ -48,6 +49,8 @@ def execute(plan: Plan, draft: Draft) -> RunResult:
     prepare_table(plan, draft)
     harvest = read_window(plan, draft)
     draft.warnings += harvest.warnings()
+    if _was_emptied_between_pages(plan, harvest):
+        plan = replace(plan, state=replace(plan.state, partial=None))
     if _is_unexpectedly_empty(plan, draft, harvest) and not may_clear(plan, draft):
         draft.entry = before
         return _result(plan, draft, 0, [])
@@ -76,6 +79,13 @@ def prepare_table(plan: Plan, draft: Draft) -> None:
         draft.update(layout=plan.layout)
     else:
         reshape(draft, plan.layout, survey.design.shape.protector)
+
+
+def _was_emptied_between_pages(plan: Plan, harvest: Harvest) -> bool:
+    """Otherwise the pages read so far would be published as the whole of a snapshot."""
+    survey = plan.survey
+    is_last_page = plan.state.partial and survey.design.mode == "snapshot" and not harvest.records
+    return bool(is_last_page) and not len(fetch(survey.session, replace(plan.whole, limit=1)))
 
 
 def _is_unexpectedly_empty(plan: Plan, draft: Draft, harvest: Harvest) -> bool:

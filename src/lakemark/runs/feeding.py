@@ -22,7 +22,8 @@ from lakemark.lake.parquet import write_file
 from lakemark.names import find_name, match_name
 from lakemark.results import RequestInfo
 from lakemark.runs.environment import Environment
-from lakemark.runs.reading import Feed, ReadSlice, Rules
+from lakemark.runs.gathering import Feed
+from lakemark.runs.reading import ReadSlice, Rules
 from lakemark.runs.survey import lookups_of
 from lakemark.selection.relations import Column, Description, Relation
 from lakemark.shaping.design import Design, Setting, design_sync

@@ -15,7 +15,7 @@ from lakemark.shaping.shape import Shape
 from lakemark.store.seen import GROUP_HASH, HASH, STORED_HASH
 from lakemark.store.staging import Stage
 
-_HELD_WEIGHT = 4_000_000
+_HELD_WEIGHT = 16_000_000
 _HASHES_PER_FILE = 500_000
 
 
@@ -52,9 +52,8 @@ class Hasher:
     _files: list[DataFile] = field(default_factory=list)
 
     def add(self, candidates: Candidates) -> None:
-        if kept := self._narrowed(candidates):
-            self._held.append(kept)
-            self._weight += kept.rows.nbytes
+        self._held.append(candidates)
+        self._weight += candidates.rows.get_total_buffer_size()
         if self._weight >= _HELD_WEIGHT:
             self._hash_held()
         if sum(map(len, self._hashes)) >= _HASHES_PER_FILE:
@@ -73,8 +72,8 @@ class Hasher:
         if self.hashing.rows == "all" or self.gauge is None:
             return held if len(held.rows) else None
         chosen = np.flatnonzero(self.gauge.may_return(held.points, self.readings))
-        if not len(chosen):
-            return None
+        if len(chosen) in (0, len(held.rows)):
+            return held if len(chosen) else None
         return Candidates(
             held.rows.take(chosen), held.records.take(chosen), [each.take(chosen) for each in held.points]
         )

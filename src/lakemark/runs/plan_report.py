@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from lakemark.columns.own import OWN_COLUMNS
 from lakemark.results import SyncPlan
-from lakemark.runs.definition import has_changed
+from lakemark.runs.definition import changed_parts
 from lakemark.runs.planning import Plan
 from lakemark.selection.tree import all_of
 
@@ -59,7 +59,7 @@ def plan_warnings(plan: Plan) -> list[str]:
         c.name for c in survey.state.columns if c.type and c.stored_as in plan.absent and c.name not in now
     ]:
         warnings.append(f"The source no longer has `{'`, `'.join(gone)}`. The stored values are kept.")
-    is_redefined = has_changed(survey, "filter") or has_changed(survey, "transformation")
+    is_redefined = bool({"filter", "transformation"} & set(changed_parts(survey)))
     if is_redefined and plan.delta and not plan.restart and not plan.replaces:
         warnings.append(
             "The changed definition applies to new files only, since some that were loaded are gone."

@@ -61,9 +61,8 @@ class Plan:
 
     @property
     def absent(self) -> tuple[str, ...]:
-        return tuple(
-            name for name in self.layout.schema.names if name not in self.survey.design.shape.schema.names
-        )
+        provided = set(self.survey.design.shape.schema.names)
+        return tuple(name for name in self.layout.schema.names if name not in provided)
 
     @property
     def is_complete(self) -> bool:

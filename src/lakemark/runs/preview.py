@@ -29,11 +29,8 @@ def preview(environment: Environment, name: str, sync: SyncConfig, count: int) -
             for item in reader():
                 if isinstance(item, pa.RecordBatch):
                     rows, _ = shape.parse(item[:count])
-                    found.append(
-                        shape.finish(shape.protect(rows), own.record_numbers(0, 0, len(rows)), label).select(
-                            shape.schema.names
-                        )
-                    )
+                    records, files = own.record_numbers(0, 0, len(rows)), pa.repeat(label, len(rows))
+                    found.append(shape.finish(shape.protect(rows), records, files).select(shape.schema.names))
                 if sum(map(len, found)) >= count:
                     return pa.concat_tables(found)[:count]
         return pa.concat_tables(found)

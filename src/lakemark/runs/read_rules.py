@@ -5,7 +5,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from lakemark.errors import Refused
-from lakemark.runs.definition import has_changed
+from lakemark.runs.definition import changed_parts
 from lakemark.runs.hashing import Hashing
 from lakemark.runs.planning import Plan
 from lakemark.runs.reading import Rules
@@ -66,7 +66,7 @@ def hashing_against_table(plan: Plan, draft: Draft) -> Hashing:
     survey, schema, shape = plan.survey, draft.entry.layout.schema, plan.survey.design.shape
     before = {column.name: column.type for column in survey.entry.layout.live}
     computed = {*shape.formulas, *(column.stored_as for column in survey.state.columns if not column.type)}
-    protects_alike = not has_changed(survey, "transformation")
+    protects_alike = "transformation" not in changed_parts(survey)
     comparable = tuple(
         c.name
         for c in shape.carried

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -17,23 +18,15 @@ from lakemark.errors import DataError
 from lakemark.increments.gauge import Gauge, Readings
 from lakemark.lake.entry import DataFile
 from lakemark.lake.parquet import write_file
+from lakemark.runs.gathering import Arrival, Feed, Places, gathered
 from lakemark.runs.hashing import Candidates, Hasher, Hashing
 from lakemark.selection.relations import Column
 from lakemark.shaping.shape import Shape
-from lakemark.sources.protocol import LINE, Notice, Outgrown, Reached, Reader
+from lakemark.sources.protocol import LINE, Notice, Outgrown, Reached
 from lakemark.store.error_stack import MOST_DIVERTED, Diverter, as_text
 from lakemark.store.records import check_keys
 from lakemark.store.staging import Stage, Staged
 from lakemark.store.tasks import Tick
-
-
-@dataclass(frozen=True)
-class Feed:
-    reader: Reader
-    #: Where the rows come from, for messages.
-    origin: str
-    is_file: bool = False
-    first_line: int = 1
 
 
 @dataclass(frozen=True)
@@ -98,8 +91,8 @@ class _Reading:
         )
 
     def run(self) -> SliceResult:
-        with closing(self._records()) as records:
-            self.result.staged = Staged(self.stage.write_all(records))
+        with closing(self._arrivals()) as arrivals:
+            self.result.staged = Staged(self.stage.write_all(starmap(self._shaped, gathered(arrivals))))
         self.result.hashes = self.hasher.files() if self.hasher else []
         if diverted := self.diverter.diverted:
             self.result.diverted.append(
@@ -107,10 +100,10 @@ class _Reading:
             )
         return self.result
 
-    def _records(self) -> Generator[pa.Table, None, None]:
-        result = self.result
+    def _arrivals(self) -> Generator[Arrival, None, None]:
+        result, sends_lines = self.result, self.rules.columns[-1] == LINE
         for feed in self.task.feeds:
-            line = feed.first_line
+            line = 1
             for item in feed.reader():
                 if isinstance(item, Notice):
                     result.notices += [] if item.text in result.notices else [item.text]
@@ -120,16 +113,17 @@ class _Reading:
                 else:
                     self.tick(len(item))
                     if len(item):
-                        yield self._shaped(item, feed, line)
+                        yield Arrival(
+                            feed, item, item.columns[-1] if sends_lines else pa.arange(line, line + len(item))
+                        )
                     line += len(item)
 
-    def _shaped(self, batch: pa.RecordBatch, feed: Feed, line: int) -> pa.Table:
+    def _shaped(self, batch: pa.RecordBatch, places: Places) -> pa.Table:
         rules, shape, result = self.rules, self.rules.shape, self.result
         result.rows += len(batch)
-        lines = batch.columns[-1] if rules.columns[-1] == LINE else pa.arange(line, line + len(batch))
         measured = rules.gauge.measure(batch, result.readings) if rules.gauge else None
         if measured and rules.drops_older and not (wanted := measured.wanted).all():
-            batch, lines = batch.filter(wanted), lines.filter(wanted)
+            batch, places = batch.filter(wanted), places.filter(wanted)
             measured = replace(measured, points=[points.filter(wanted) for points in measured.points])
         recency = measured.recency if measured and rules.keeps_recency else None
         records = own.record_numbers(self.task.number, result.records, len(batch))
@@ -142,19 +136,18 @@ class _Reading:
             self.hasher.add(Candidates(rows, records, measured.points if measured else []))
         rows = shape.protect(rows)
         if bad:
-            self._meet_bad_values(rows, texts, bad, feed, lines)
+            self._meet_bad_values(rows, texts, bad, places)
         if rules.bad_values == "divert" or rules.blocked:
-            kept = ~self._divert(
-                rows, texts, bad if rules.bad_values == "divert" else {}, feed, lines, records
-            )
-            rows, records, recency = rows.filter(kept), records.filter(kept), recency and recency.filter(kept)
-        rows = shape.finish(rows, records, feed.origin if feed.is_file else None)
+            kept = ~self._divert(rows, texts, bad if rules.bad_values == "divert" else {}, places, records)
+            rows, records, places = rows.filter(kept), records.filter(kept), places.filter(kept)
+            recency = recency and recency.filter(kept)
+        rows = shape.finish(rows, records, places.origins if places.in_files else None)
         if recency is not None:
             rows = rows.append_column(own.RECENCY, recency)
-        return for_stage(rows, shape, self.stage, feed.origin, lines if feed.is_file else None)
+        return _for_stage(rows, shape, self.stage, places)
 
     def _meet_bad_values(
-        self, rows: pa.Table, texts: dict[str, pa.Array], bad: dict[str, Mask], feed: Feed, lines: pa.Array
+        self, rows: pa.Table, texts: dict[str, pa.Array], bad: dict[str, Mask], places: Places
     ) -> None:
         for carried in (carried for carried in self.rules.shape.carried if carried.name in bad):
             index, source = int(bad[carried.name].argmax()), carried.source
@@ -169,14 +162,9 @@ class _Reading:
             if self.rules.bad_values == "fail":
                 key = [name for name in self.rules.key if name in rows.schema.names and name not in bad]
                 shown = key or [name for name in rows.schema.names if name not in bad][:3]
-                row = (
-                    f"line {lines[index]}"
-                    if feed.is_file
-                    else f"the row with {describe_key(rows, shown, index)}"
-                )
+                row = places.describe(index, f"the row with {describe_key(rows, shown, index)}")
                 raise DataError(
-                    f"Column `{source.name}` holds {value} in {row} of {feed.origin}, "
-                    f"which is no {type_name(carried.type)}.",
+                    f"Column `{source.name}` holds {value} in {row}, which is no {type_name(carried.type)}.",
                     f"Correct it, keep it with `types: {{{source.name}: string}}`, "
                     "or set `bad_values` to `nullify` or `divert`.",
                 )
@@ -188,8 +176,7 @@ class _Reading:
         rows: pa.Table,
         texts: dict[str, pa.Array],
         bad: dict[str, Mask],
-        feed: Feed,
-        lines: pa.Array,
+        places: Places,
         records: pa.Array,
     ) -> Mask:
         shape, keys = self.rules.shape, self.rules.shape.keys(rows, self.rules.key)
@@ -205,11 +192,12 @@ class _Reading:
                 rows = with_column(
                     rows, name, pc.if_else(bad[name], as_text(texts[name]), as_text(rows[name]))
                 )
-        positions = pc.binary_join_element_wise(feed.origin, lines.cast(pa.string()), ":")
-        diverted = self.diverter.divert(rows.append_column(own.RECORD, records), keys, reasons, positions)
+        diverted = self.diverter.divert(
+            rows.append_column(own.RECORD, records), keys, reasons, places.positions()
+        )
         if sum(map(len, self.diverter.diverted)) > MOST_DIVERTED:
             raise DataError(
-                f"More than {MOST_DIVERTED:,} records of {feed.origin} would go to the error stack.",
+                f"More than {MOST_DIVERTED:,} records of {places.origins[0]} would go to the error stack.",
                 "Check `types` and `format`: a whole column seems to be misread.",
             )
         return diverted
@@ -221,10 +209,10 @@ def _spelled_like(kind: pa.DataType) -> str:
     return " such as -1234.56" if pa.types.is_decimal(kind) else ""
 
 
-def for_stage(rows: pa.Table, shape: Shape, stage: Stage, origin: str, lines: pa.Array | None) -> pa.Table:
+def _for_stage(rows: pa.Table, shape: Shape, stage: Stage, places: Places) -> pa.Table:
     """A keyed table takes record modes. One without a key keeps them as a column, or holds live rows only."""
     if stage.key:
-        check_keys(rows, stage.key, origin, lines)
+        check_keys(rows, stage.key, places.describe)
         return rows
     if own.MODE in shape.schema.names:
         return rows

@@ -141,7 +141,14 @@ class Runner:
                 if (retries := retries + 1) > retry.count:
                     raise
                 log.info("%s Trying again in %g s.", error.problem, retry.delay)
-                time.sleep(retry.delay)
+                self._pause(name, retry.delay)
+
+    def _pause(self, name: str, seconds: float) -> None:
+        """A listener can stop the run only at a tick."""
+        tick, end = announcer(name, self.progress)("waiting to try again", None), time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            time.sleep(min(left, 0.2))
+            tick(0)
 
     def _attempt(self, name: str, outgrown: tuple[Column, ...]) -> RunResult:
         environment = self.environment
@@ -157,9 +164,11 @@ class Runner:
             if condition == "mendable":
                 require_intact(draft)
             afresh = is_afresh(draft.entry.syncs.get(name, SyncState()), options, condition) is not None
+            workshop.announce("connecting", None)
             with surveyed(
                 environment, name, sync, draft.entry, options.parameters, afresh=afresh, outgrown=outgrown
             ) as survey:
+                workshop.announce("planning", None)
                 plan = plan_run(survey, options, condition)
                 with plan.resumption.kept_after_interruption():
                     result = execute(plan, draft)

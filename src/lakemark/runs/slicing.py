@@ -7,10 +7,11 @@ from itertools import pairwise
 import pyarrow as pa
 
 from lakemark.errors import ConfigError
+from lakemark.runs.gathering import Feed
 from lakemark.runs.harvest import Harvest
 from lakemark.runs.planning import Plan
 from lakemark.runs.read_rules import hashing_for, is_ordered, rules_for
-from lakemark.runs.reading import Feed, ReadSlice, Rules
+from lakemark.runs.reading import ReadSlice, Rules
 from lakemark.runs.resuming import ResumableSlice
 from lakemark.selection.relations import Column
 from lakemark.selection.tree import IsNull, Not, Predicate, Read, all_of, any_of, beyond
@@ -201,18 +202,17 @@ def read_delta(plan: Plan, draft: Draft, rules: Rules, stage: Stage) -> Harvest:
         ):
             break
     groups: list[list[Part]] = []
+    filled = 0
     for part in parts:
-        room = (
-            bool(groups)
-            and sum(each.estimated_rows or 0 for each in (*groups[-1], part)) <= stage.sizing.rows
-        )
+        filled += part.estimated_rows or 0
         is_full_file = part.is_file and part is parts[-1] and plan.delete_interval is not None
-        if not groups or is_full_file or not (room or rules.bad_values == "divert"):
+        if not groups or is_full_file or (filled > stage.sizing.rows and rules.bad_values != "divert"):
             groups.append([])
+            filled = part.estimated_rows or 0
         groups[-1].append(part)
     tasks = [
         ReadSlice(
-            tuple(Feed(part.reader, part.label, part.is_file, part.first_line) for part in group),
+            tuple(Feed(part.reader, part.label, part.is_file) for part in group),
             rules,
             stage,
             number,

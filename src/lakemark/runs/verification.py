@@ -8,7 +8,7 @@ from lakemark.columns import own
 from lakemark.columns.keys import positions_in
 from lakemark.errors import Refused
 from lakemark.results import Difference, Verification
-from lakemark.runs.definition import definition_of, has_changed, key_has_changed
+from lakemark.runs.definition import changed_parts, definition_of, key_has_changed
 from lakemark.runs.deletes import check_share, question_for, read_keys
 from lakemark.runs.environment import Environment, Options
 from lakemark.runs.harvest import Harvest
@@ -65,7 +65,7 @@ def _plan(survey: Survey, options: Options, *, repair: bool) -> Plan:
         )
     # A changed definition shows as differences, and is no reason to refuse.
     definition, state = definition_of(survey), survey.state
-    keeps_start = not has_changed(survey, "increment") and not survey.uses_delta
+    keeps_start = "increment" not in changed_parts(survey) and not survey.uses_delta
     state = replace(
         state,
         definition=definition,

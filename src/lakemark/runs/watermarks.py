@@ -8,7 +8,7 @@ from lakemark.errors import ConfigError, Refused
 from lakemark.increments.kinds import next_window, overridden
 from lakemark.lake.entry import SyncState
 from lakemark.results import WatermarkEntry
-from lakemark.runs.definition import definition_of, has_changed, key_has_changed, restart_for_change
+from lakemark.runs.definition import changed_parts, definition_of, key_has_changed, restart_for_change
 from lakemark.runs.environment import Environment
 from lakemark.runs.survey import Survey, surveyed
 from lakemark.store.draft import Draft, drafting
@@ -29,7 +29,7 @@ def set_watermark(environment: Environment, name: str, value: str | Mapping[str,
                     "Use `lakemark watermark reset` to read everything again, or `lakemark rollback`.",
                 )
             state, definition = survey.state, definition_of(survey)
-            same_increment = not has_changed(survey, "increment")
+            same_increment = "increment" not in changed_parts(survey)
             situation = survey.situation(state.position if same_increment else {})
             has_rows = situation.has_rows or draft.head.condition == "foreign"
             advance = overridden(replace(situation, has_rows=has_rows), value)
@@ -81,7 +81,7 @@ def _refuse_counting_twice(survey: Survey, position: Mapping[str, object]) -> No
         gauge = next_window(survey.situation(position)).gauge
         return [track.mark.floor for track in gauge.tracks] if gauge else [None]
 
-    is_comparable = state.position and not state.partial and not has_changed(survey, "increment")
+    is_comparable = state.position and not state.partial and "increment" not in changed_parts(survey)
     pairs = zip(floors(state.position), floors(position), strict=False) if is_comparable else [(None, None)]
     if any(old is None or new is None or new < old for old, new in pairs):
         table = survey.sync.table or survey.name

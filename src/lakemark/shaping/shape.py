@@ -110,20 +110,18 @@ class Shape:
                 )
         return rows
 
-    def finish(self, rows: pa.Table, records: pa.Array, label: str | None = None) -> pa.Table:
+    def finish(self, rows: pa.Table, records: pa.Array, files: pa.Array | None = None) -> pa.Table:
         """The table's columns, then `_mode` and `_record`, from protected rows."""
         modes = self._modes(rows)
         computed = self.computed(rows)
-        constants = {own.SYNC: self.owner, own.FILE: label}
         columns = dict(zip(rows.schema.names, rows.columns, strict=True))
         columns |= dict(zip(computed.schema.names, computed.columns, strict=True))
         if self.stamps:
             columns |= {self.stamps[0]: pa.repeat(self.stamped_at, len(rows)), self.stamps[1]: records}
-        columns |= {
-            name: pa.repeat(pa.scalar(value, pa.string()), len(rows))
-            for name, value in constants.items()
-            if name in self.schema.names
-        }
+        if own.SYNC in self.schema.names:
+            columns[own.SYNC] = pa.repeat(pa.scalar(self.owner, pa.string()), len(rows))
+        if own.FILE in self.schema.names:
+            columns[own.FILE] = (pa.nulls(len(rows)) if files is None else files).cast(pa.string())
         shaped = pa.table(
             {
                 field.name: convert(columns[field.name], field.type, field.name)

@@ -92,8 +92,6 @@ class Part:
     estimated_rows: int | None = None
     #: In append mode the rows carry the label as `_file`, and replace earlier rows with that label.
     is_file: bool = False
-    #: The line or row number, within the part, of its first record.
-    first_line: int = 1
 
 
 @dataclass(frozen=True)

@@ -106,6 +106,7 @@ def fold(
     aggregate: bool = True,
 ) -> Folded:
     starts = starts_of_keys(records, layout.key)
+    kinds = records[own.MODE].combine_chunks().dictionary_encode()
     firsts, group, index = np.flatnonzero(starts), np.cumsum(starts) - 1, np.arange(len(records))
     position = np.full(len(firsts), -1)
     if len(stored):
@@ -114,10 +115,11 @@ def fold(
     before = _take(stored, position)
 
     def having(*modes: str) -> Mask:
-        return as_mask(pc.is_in(records[own.MODE], pa.array(modes)))
+        return as_mask(pc.is_in(kinds.dictionary, pa.array(modes)).take(kinds.indices))
 
     def last(mask: Mask) -> Indices:
-        return np.maximum.reduceat(np.where(mask, index, -1), firsts)
+        chosen = np.where(mask, index, -1)
+        return chosen if len(firsts) == len(records) else np.maximum.reduceat(chosen, firsts)
 
     deleted_at = last(having(own.DELETE, own.REVERSE))
     counts = index > deleted_at[group]

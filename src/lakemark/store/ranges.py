@@ -42,9 +42,9 @@ class KeyRange:
         ]
         if not found:
             return None
-        rows = pa.concat_tables(found).combine_chunks()
+        rows = pa.concat_tables(found)
         found.clear()
-        return sort_by_key(rows, key)
+        return sort_by_key(rows, key).combine_chunks()
 
 
 def key_ranges(files: Sequence[DataFile], passes: Sequence[Staged], sizing: Sizing) -> list[KeyRange]:

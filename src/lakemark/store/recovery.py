@@ -102,7 +102,7 @@ def _records(draft: Draft, owner: str | None, protect: Protect | None) -> Iterat
         if owner and own.SYNC not in rows.schema.names:
             rows = rows.append_column(own.SYNC, pa.repeat(owner, len(rows)))
         rows = conform(protect(rows) if protect else rows, layout.schema)
-        check_keys(rows, layout.key, f"the table `{draft.ledger.table}`")
+        check_keys(rows, layout.key, lambda _: f"a row of the table `{draft.ledger.table}`")
         if layout.key:
             rows = rows.append_column(own.MODE, pa.repeat(own.AFTER, len(rows)))
         yield rows.append_column(own.RECORD, own.record_numbers(0, done, len(rows)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from math import ceil
 from threading import BoundedSemaphore
 
@@ -159,15 +160,18 @@ class Stage:
     def _piece(self, rows: pa.Table) -> Piece:
         each = max(1, min(_BLOCK_ROWS, _BLOCK_WEIGHT * len(rows) // max(rows.nbytes, 1)))
         blocks = rows.to_batches(each)
-        data = pa.allocate_buffer(sum(map(pa.ipc.get_record_batch_size, blocks)))
-        sink, offsets = pa.FixedSizeBufferWriter(data), [0]
+        offsets = tuple(accumulate(map(pa.ipc.get_record_batch_size, blocks), initial=0))
+        head = rows.schema.serialize().size
+        data = pa.allocate_buffer(head + offsets[-1])
+        # Unlike `serialize`, a stream copies each block only once. Its schema is left out of the file.
+        stream = pa.ipc.new_stream(pa.FixedSizeBufferWriter(data), rows.schema)
         for block in blocks:
-            offsets.append(offsets[-1] + sink.write(block.serialize()))
+            stream.write_batch(block)
         path = new_path(self.folder, "arrow")
-        self.storage.write(path, data, durable=False)
+        self.storage.write(path, data[head:], durable=False)
         fences = (*(key_at(block, self.key, 0) for block in blocks), key_at(rows, self.key, len(rows) - 1))
         columns = tuple((field.name, type_name(field.type)) for field in rows.schema)
-        return Piece(path, len(rows), columns, fences, tuple(offsets))
+        return Piece(path, len(rows), columns, fences, offsets)
 
 
 def _all_new(rows: pa.Table) -> bool:

@@ -43,6 +43,7 @@ TYPES = [
     ("jsonb", '{"a": 1}', pa.string(), '{"a": 1}'),
     ("mood", "ok", pa.string(), "ok"),
     ("int[]", "{{1,2},{3,NULL}}", pa.string(), "{{1,2},{3,NULL}}"),
+    ("text", "\\\\\\\n\\", pa.string(), "\\\\\\\n\\"),
     ("bytea", "\\x00ff0a", pa.binary(), b"\0\xff\n"),
     ("bytea", "", pa.binary(), b""),
     ("time", "24:00:00", pa.string(), "24:00:00"),

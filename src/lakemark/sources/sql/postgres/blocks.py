@@ -3,26 +3,19 @@
 from codecs import BOM_UTF8
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
+from lakemark.columns.buffers import text_buffers
 from lakemark.errors import SourceError
 from lakemark.selection.relations import Column
 from lakemark.sources.sql.batches import typed_or_text
 
 _PARSING = csv.ParseOptions(delimiter="\t", quote_char=False, ignore_empty_lines=False)
-#: An escaped backslash waits as a zero byte, which no text holds, so that it cannot begin another escape.
-_ESCAPES = {
-    r"\\": "\0",
-    r"\n": "\n",
-    r"\r": "\r",
-    r"\t": "\t",
-    r"\b": "\b",
-    r"\f": "\f",
-    r"\v": "\v",
-    "\0": "\\",
-}
+_BACKSLASH = ord("\\")
+#: What each byte means after a backslash.
+_MEANINGS = np.frombuffer(bytes.maketrans(b"bfnrtv", b"\b\f\n\r\t\v"), np.uint8)
 
 
 def parse_block(block: bytes, columns: Sequence[Column]) -> pa.RecordBatch:
@@ -69,16 +62,23 @@ def _parse(block: bytes, types: Sequence[pa.DataType]) -> list[pa.Array]:
 
 
 def _unescaped(text: pa.Array) -> pa.Array:
-    raw = bytes(text.buffers()[2] or b"")
-    if b"\\" in raw:
-        for escape, meaning in _ESCAPES.items():
-            if escape.replace("\0", r"\\").encode() in raw:
-                text = pc.replace_substring(text, escape, meaning)
-    return text
+    validity, (ends, data) = text.buffers()[0], text_buffers(text)
+    is_escape = data == _BACKSLASH
+    places = np.flatnonzero(is_escape)
+    if not len(places):
+        return text
+    # In a run of backslashes, every second one is the escaped value.
+    run_starts = np.maximum.accumulate(np.where(np.diff(places, prepend=-2) > 1, places, 0))
+    is_value = (places - run_starts) % 2 == 1
+    is_escape[places[is_value]] = False
+    places = places[~is_value]
+    plain = data[~is_escape]
+    plain[places - np.arange(len(places))] = _MEANINGS[data[places + 1]]
+    ends = ends - np.searchsorted(places, ends).astype(np.int32)
+    return pa.Array.from_buffers(pa.string(), len(text), [validity, *map(pa.py_buffer, (ends, plain))])
 
 
 def _from_hex(text: pa.Array) -> pa.Array:
-    validity, offsets, digits = text.buffers()
-    ends = pa.Array.from_buffers(pa.int32(), len(text) + 1, [None, offsets]).to_numpy()
-    data = bytes.fromhex(str(memoryview(digits or b"")[: ends[-1]], "ascii"))
+    validity, (ends, digits) = text.buffers()[0], text_buffers(text)
+    data = bytes.fromhex(str(digits.data, "ascii"))
     return pa.Array.from_buffers(pa.binary(), len(text), [validity, *map(pa.py_buffer, (ends // 2, data))])
