@@ -18,8 +18,10 @@ from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
+import msgspec
+
 import lakemark
-from lakemark.lake.ledger import Ledger, from_json, to_json
+from lakemark.lake.ledger import Ledger
 from lakemark.lake.local_storage import LocalStorage
 from lakemark.runs.ray_executor import RayExecutor
 from lakemark.store.ranges import key_ranges
@@ -76,8 +78,8 @@ def measure_runs(folder, tasks):
 def measure_entry(entry, files):
     """The entry of a first load lists each file twice: in the table and in its log."""
     large = replace(entry, files=entry.files[-1:] * files, log=entry.log[:1] * files)
-    writing, data = cpu(lambda: to_json(large))
-    reading, _ = cpu(lambda: from_json(type(entry), data))
+    writing, data = cpu(lambda: msgspec.json.encode(large))
+    reading, _ = cpu(lambda: msgspec.json.decode(data, type=type(entry)))
     print(
         f"entry of {files:,} files: {len(data) / 1e6:.0f} MB, {writing:.2f} s to write, {reading:.2f} s to read"
     )

@@ -19,6 +19,7 @@ DRAWS = {
     ),
     "text with a very long shared start": lambda chance: f"{'/' * 90}{chance.randrange(4000)}",
     "decimal": lambda chance: Decimal(chance.randrange(-900, 900)).scaleb(-2),
+    "float": lambda chance: chance.choice([float("inf"), float("-inf"), chance.uniform(-9, 9), 5e-324]),
     "date": lambda chance: date.fromordinal(chance.randrange(1, 3_652_059)),
     "time": lambda chance: datetime(chance.randrange(1, 10_000), 1, 1, microsecond=chance.randrange(3)),
     "bytes": lambda chance: chance.randbytes(chance.randrange(3)),

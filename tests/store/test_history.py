@@ -1,5 +1,6 @@
 from datetime import UTC, datetime
 
+import pyarrow as pa
 import pytest
 
 import lakemark
@@ -84,3 +85,10 @@ def test_sql_sees_runs_and_cannot_touch_files(docs):
     ):
         with pytest.raises(lakemark.ConfigError):
             docs.query(sql)
+
+
+def test_no_reader_skips_a_file_for_the_nan_that_its_bounds_leave_out(lab):
+    table = lab.project.table("t")
+    table.load(pa.table({"id": [1, 2], "f": [1.0, float("nan")]}), key=["id"])
+    table.activate()
+    assert lab.query("select id from t where f <> 1") == [(2,)]

@@ -29,6 +29,9 @@ def _ordinal(scalar: pa.Scalar) -> Any:
     value = scalar.as_py()
     if pa.types.is_decimal(scalar.type):
         return int(format(value, "f").replace(".", ""))
+    if isinstance(value, float):
+        # JSON has no infinity. The bits of a float rise with its size.
+        return int(np.float64(abs(value)).view(np.int64)) * (-1 if value < 0 else 1)
     return value.hex() if isinstance(value, bytes) else value
 
 

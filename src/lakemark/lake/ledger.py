@@ -5,18 +5,16 @@ The change log and the inbound table are then made to match it, which any later 
 """
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import Literal
 
 import pyarrow as pa
 from msgspec import DecodeError
 from msgspec.json import decode, encode
-from pydantic import TypeAdapter
 
 from lakemark.columns.own import RECORD, REQUEST
 from lakemark.columns.sql import database
@@ -38,19 +36,6 @@ _COPIES_AT_ONCE = 16
 
 #: A `mendable` table holds the right rows, but others have compacted it or removed its log or inbound table.
 Condition = Literal["intact", "mendable", "changed", "deleted", "foreign"]
-Stored = TypeVar("Stored")
-
-
-_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
-
-
-def to_json(value: Any) -> bytes:
-    return _adapter(type(value)).dump_json(value)
-
-
-def from_json(kind: type[Stored], data: bytes | str) -> Stored:
-    value: Stored = _adapter(kind).validate_json(data)
-    return value
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,9 @@ def new_path(folder: str, suffix: str = "parquet") -> str:
 def write_file(storage: Storage, folder: str, rows: pa.Table, key: Sequence[str] = ()) -> DataFile:
     """With a `key`, the rows are sorted by it."""
     texts = [field.name for field in rows.schema if field.type in (pa.string(), pa.binary())]
+    # The bounds of floats leave NaN out, so a reader would skip rows that hold one.
+    unbounded = {field.name for field in rows.schema if pa.types.is_floating(field.type)}
+    unbounded |= {*texts} - {*key[:1]}
     sink = pa.BufferOutputStream()
     # A column that is declared to hold no NULL is quicker to encode.
     fields = [
@@ -38,7 +41,7 @@ def write_file(storage: Storage, folder: str, rows: pa.Table, key: Sequence[str]
         compression_level=-5,
         use_dictionary=_repetitive(rows, texts),
         write_batch_size=8192,
-        write_statistics=[name for name in rows.schema.names if name not in texts or name in key[:1]],
+        write_statistics=[name for name in rows.schema.names if name not in unbounded],
         store_decimal_as_integer=True,
         store_schema=False,
     )

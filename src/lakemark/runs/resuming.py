@@ -5,9 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
+from msgspec import DecodeError
+from msgspec.json import decode, encode
+from pydantic import TypeAdapter
+
 from lakemark.errors import PassingFault, TableHeld
 from lakemark.lake.entry import Begun
-from lakemark.lake.ledger import Ledger, from_json, to_json
+from lakemark.lake.ledger import Ledger
 from lakemark.lake.storage import Storage
 from lakemark.runs.reading import ReadSlice, SliceResult
 from lakemark.store.staging import Piece
@@ -39,8 +43,8 @@ class Resumption:
     def find(cls, ledger: Ledger, sync: str, fingerprint: str) -> "Resumption":
         folder = ledger.path(f"resume/{sync}")
         try:
-            attempt = from_json(Attempt, ledger.storage.read(f"{folder}/attempt.json").to_pybytes())
-        except (FileNotFoundError, ValueError):
+            attempt = decode(ledger.storage.read(f"{folder}/attempt.json"), type=Attempt)
+        except (FileNotFoundError, DecodeError):
             return cls(ledger.storage, folder, fingerprint, None, in_use=False)
         return cls(
             ledger.storage, folder, fingerprint, attempt if attempt.fingerprint == fingerprint else None, True
@@ -60,7 +64,7 @@ class Resumption:
                 self.fingerprint, begun, columns, points, f"{self.folder}/{os.urandom(8).hex()}"
             )
         self.in_use, self.current = True, attempt
-        self.storage.write(f"{self.folder}/attempt.json", to_json(attempt))
+        self.storage.write(f"{self.folder}/attempt.json", encode(attempt))
         return attempt
 
     @contextmanager
@@ -96,13 +100,14 @@ class ResumableSlice:
             tick(done.rows)
             return done
         result = replace(self.task(tick), attempt=self.attempt)
-        stage.storage.write(path, to_json(result), durable=False)
+        stage.storage.write(path, encode(result), durable=False)
         return result
 
 
 def _finished(storage: Storage, path: str) -> SliceResult | None:
     try:
-        result = from_json(SliceResult, storage.read(path).to_pybytes())
+        # Unlike msgspec, pydantic tells a piece from a file by its fields.
+        result = TypeAdapter(SliceResult).validate_json(storage.read(path).to_pybytes())
     except (FileNotFoundError, ValueError):
         return None
     for item in (*result.staged.items, *result.hashes, *result.diverted):

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from lakemark.errors import LakeError, LakemarkError, TableHeld
-from lakemark.lake.delta import GRACE, DeltaFolder
+from lakemark.errors import LakeError, LakemarkError
+from lakemark.lake.delta import GRACE, DeltaFolder, overtaken
 from lakemark.lake.entry import DataFile, Entry, Request, SyncState, WaitingLoad
 from lakemark.lake.ledger import Head, Ledger
 from lakemark.lake.storage import Storage
@@ -128,7 +128,7 @@ def drafting(ledger: Ledger, workshop: Workshop) -> Iterator[Draft]:
             # Without a lock, the winner of a race clears away what the loser was working with.
             if DeltaFolder(ledger.storage, ledger.table).entry_number <= draft.entry.number:
                 raise
-            raise TableHeld(f"Another writer committed to `{ledger.table}` first.", "Run again.") from None
+            raise overtaken(ledger.table) from None
         finally:
             with suppress(OSError):
                 ledger.storage.delete_folder(draft.folder)
@@ -151,7 +151,8 @@ def lake_faults(storage: Storage) -> Iterator[None]:
     except FileNotFoundError as error:
         raise LakeError(
             f"A file of the lake is missing: {error.filename or str(error).partition('. Detail')[0]}.",
-            "Restore it, or rebuild the table with `lakemark run --full`.",
+            "If another program has compacted the table, use `lakemark maintain`. "
+            "Otherwise restore the file, or rebuild the table with `lakemark run --full`.",
         ) from None
     except OSError as error:
         raise LakeError(

@@ -53,6 +53,9 @@ def _restore_rows(draft: Draft) -> bool:
     def there(files: Sequence[DataFile]) -> bool:
         return all(draft.storage.stat(file.path) for file in files)
 
+    if not there(entry.log) and (images := draft.ledger.compacted_log(entry)):
+        draft.update(log=tuple(Staged(replace(draft.stage, key=()).write_all(images)).files))
+        entry = draft.entry
     if not there(entry.inbound):
         draft.update(waiting=())
         _reset_syncs(draft)
