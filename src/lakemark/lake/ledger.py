@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, TypeVar
 
 import pyarrow as pa
 from msgspec import DecodeError
@@ -36,6 +36,7 @@ _COPIES_AT_ONCE = 16
 
 #: A `mendable` table holds the right rows, but others have compacted it or removed its log or inbound table.
 Condition = Literal["intact", "mendable", "changed", "deleted", "foreign"]
+Document = TypeVar("Document")
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ class Ledger:
         requests = {request.info.request: request for part in parts for request in part.requests}
         return History(tuple(requests.values()), tuple(mark for part in parts for mark in part.watermarks))
 
-    def _read(self, path: str, kind: type[Stored]) -> Stored:
+    def _read(self, path: str, kind: type[Document]) -> Document:
         try:
             return decode(self.storage.read(path), type=kind)
         except DecodeError:

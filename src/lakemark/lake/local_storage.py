@@ -1,7 +1,7 @@
 """Storage in a folder of this machine."""
 
 # A run touches hundreds of paths, and making a `Path` costs more than the system call.
-# ruff: noqa: PTH
+# ruff: noqa: PTH103, PTH105, PTH108, PTH112, PTH116, PTH118, PTH120, PTH123
 
 import errno
 import os
