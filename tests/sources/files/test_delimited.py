@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from lakemark.sources.files.formats import delimited, lines
+from lakemark.sources.files.formats import blocks, delimited, lines
 
 CLEAN = "id,centre,amount,day\n1,00815,1234.56,2024-12-31\n2,04711,-42.50,2024-01-02\n"
 HEADER, FIRST, SECOND = CLEAN.splitlines(keepends=True)
@@ -142,7 +142,7 @@ def test_limits(drop, small_blocks, monkeypatch):
     assert "quote on line 2" in drop.refuse("open.csv", 'id\n"' + "x\n" * 2000)
     monkeypatch.undo()
     assert "5,000 columns" in drop.refuse("wide.csv", ",".join(f"c{n}" for n in range(5001)))
-    monkeypatch.setattr(lines, "UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(blocks, "UNPACKED_BYTES", 1000)
     assert "200 times its size" in drop.refuse("a.csv.gz", gzip.compress(b"id\n" + b"1\n" * 10**6))
 
 

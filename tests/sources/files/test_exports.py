@@ -31,6 +31,14 @@ def test_totals_without_a_label_are_left_out(drop):
     assert "row of totals on line 4" in result.warnings[0]
 
 
+def test_totals_are_found_without_a_last_line_end(drop):
+    assert drop.load("a.csv", "id;amount\n1;1,5\n2;2,5\n;4,0").values("id") == [1, 2]
+
+
+def test_totals_without_a_label_stop_a_large_file(drop, small_blocks):
+    assert "totals on line 202" in drop.refuse("a.csv", "id;amount\n" + "1;1,5\n" * 200 + ";300,0\n")
+
+
 def test_small_whole_numbers_add_up_by_chance(drop):
     assert drop.load("a.csv", "name,id\na,1\nb,2\n,3\n").values("id") == [1, 2, 3]
 

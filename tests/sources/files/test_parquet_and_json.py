@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from lakemark.sources.files.formats import json_lines
+from lakemark.sources.files.formats import blocks, json_lines
+from lakemark.sources.files.formats import parquet as parquet_format
 
 
 def parquet(**columns):
@@ -40,6 +41,19 @@ def test_types_widen_across_formats(drop):
 
 def test_a_cut_off_parquet_file_is_refused(drop):
     assert "a.parquet cannot be read" in drop.refuse("a.parquet", parquet(id=[1])[:-10])
+
+
+def test_a_long_text_that_parquet_stores_once_comes_in_small_blocks(monkeypatch):
+    monkeypatch.setattr(parquet_format, "BLOCK_BYTES", 10_000)
+    blocks = list(parquet_format.parquet_blocks(pa.BufferReader(parquet(v=["x" * 1000] * 500))))
+    assert sum(len(block.lines) for block in blocks) == 500
+    assert max(block.size for block in blocks) < 50_000
+
+
+def test_a_parquet_file_that_unpacks_too_far_is_refused(drop, monkeypatch):
+    monkeypatch.setattr(blocks, "UNPACKED_BYTES", 1000)
+    pq.write_table(pa.table({"v": ["x" * 10**6]}), content := io.BytesIO(), compression="zstd")
+    assert "200 times its size" in drop.refuse("a.parquet", content.getvalue())
 
 
 def test_json_values_arrive_exactly(drop):

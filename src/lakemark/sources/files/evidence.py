@@ -16,8 +16,8 @@ _PLACEHOLDER = re.compile(r"(?i)|-+|\?|n/?a|n\.a\.|nan|null|none|\\N|[-+]?inf(in
 _WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[09.,]+|-?[09.,]+(?:\s?[$€£¥%]|\s[A-Z]{3})")
 #: SAP's calendar month. From October on it has no leading zero to give it away.
 _MONTH, _MONTH_SHAPES = r"^(0[1-9]|1[0-2])\.(19|20)\d\d$", {"09.9999", "99.9999"}
-#: A column with more shapes than this is prose, and the rarer ones are not looked at.
-_MOST_SHAPES = 2000
+#: A column is prose unless so many shapes cover half of it. Shapes beyond the most are not looked at.
+_USUAL_SHAPES, _MOST_SHAPES = 100, 2000
 
 
 class Kind(Enum):
@@ -60,7 +60,9 @@ class Evidence:
         if shapes.counts.keys() <= _MONTH_SHAPES and not pc.match_substring_regex(values, _MONTH).false_count:
             self.kinds[Kind.CODE] += len(values) - values.null_count
             return
-        common = dict(Counter(shapes.counts).most_common(_MOST_SHAPES))
+        ranked = Counter(shapes.counts).most_common(_MOST_SHAPES)
+        is_prose = sum(count for _, count in ranked[:_USUAL_SHAPES]) * 2 < len(values) - values.null_count
+        common = {} if is_prose else dict(ranked)
         if rare := sum(shapes.counts.values()) - sum(common.values()):
             self.kinds[Kind.TEXT] += rare
         dated = {

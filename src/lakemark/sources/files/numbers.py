@@ -9,7 +9,8 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakemark.sources.files.shapes import Shapes, text_bytes
+from lakemark.columns.buffers import text_buffers
+from lakemark.sources.files.shapes import Shapes
 
 #: Stands for the point in a cell that was a number already, which no custom of writing applies to.
 CERTAIN_POINT = "\u2396"
@@ -118,13 +119,18 @@ def decimals(values: pa.Array, mark: str) -> list[Decimal]:
 
 def first_rounded(values: pa.Array) -> int | None:
     """The row of a long number that has lost its last digits, as in `4.00638E+12`."""
-    if not (text_bytes(values)[0] == ord("+")).any():
+    if not (text_buffers(values)[1] == ord("+")).any():
         return None
     row: int = pc.index(pc.match_substring_regex(values, _ROUNDED), True).as_py()
     return row if row >= 0 else None
 
 
-def ends_with_sum(values: pa.Array) -> bool:
-    """Whether the last value is the sum of the others, to the cent and under either decimal mark."""
-    readings = (decimals(values, mark) for mark in ".,")
-    return any(total and abs(sum(parts) - total) < Decimal("0.01") for *parts, total in readings)
+def ends_with_sum(values: pa.Array, *, of_more: bool = False) -> bool:
+    """Whether the last value is the sum of the others, to the cent and under either decimal mark.
+
+    If it would be the sum `of_more` than these, it only has to be as large.
+    """
+    readings = [(sum(parts, Decimal()), last) for *parts, last in (decimals(values, mark) for mark in ".,")]
+    if of_more:
+        return any(last and abs(last) >= abs(total) for total, last in readings)
+    return any(last and abs(total - last) < Decimal("0.01") for total, last in readings)

@@ -8,21 +8,16 @@ from collections.abc import Collection
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+
+from lakemark.columns.buffers import text_buffers
 
 _LEVELLED = bytes.maketrans(b"012345678", b"9" * 9)
 
 
-def text_bytes(values: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
-    """The bytes behind a string array, and where in them each value begins."""
-    _, offsets, data = values.buffers()
-    starts = np.frombuffer(offsets or b"", np.int32)[values.offset : values.offset + len(values)]
-    return np.frombuffer(data or b"", np.uint8), starts
-
-
 class Shapes:
     def __init__(self, values: pa.Array) -> None:
-        data, starts = text_bytes(values)
+        bounds, data = text_buffers(values)
+        starts = bounds[:-1]
         levelled = np.frombuffer(bytearray(data).translate(_LEVELLED), np.uint8)
         if len(data):
             # A zero in first place stays, after a minus too.

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakemark.columns.buffers import text_buffers
 from lakemark.columns.types import MAX_DIGITS, is_number
 from lakemark.sources.files import dates, numbers
 from lakemark.sources.files.shapes import Shapes
@@ -44,6 +46,8 @@ def typed(values: pa.Array, kind: pa.DataType, spelling: Spelling) -> pa.Array:
 
 
 def _numbers(texts: pa.Array, kind: pa.DataType, mark: str) -> pa.Array:
+    if _are_plain(texts, kind, mark) and (values := _cast(texts, kind)).type == kind:
+        return values
     shapes = Shapes(texts)
     plain = numbers.plain_numbers(texts, shapes, mark)
     forms = list(map(numbers.form_of, shapes.counts))
@@ -52,6 +56,17 @@ def _numbers(texts: pa.Array, kind: pa.DataType, mark: str) -> pa.Array:
     if pa.types.is_integer(kind) and any(form and form.mark for form in forms):
         plain = pc.replace_substring_regex(plain, r"\.0+$", "")
     return _cast(plain, kind)
+
+
+def _are_plain(texts: pa.Array, kind: pa.DataType, mark: str) -> bool:
+    """What `_fits` would say of short runs of digits, minus signs and points, without finding their shapes."""
+    bounds, data = text_buffers(texts)
+    if not len(data) or data.min() < ord("-") or data.max() > ord("9"):
+        return False
+    if pa.types.is_decimal(kind):
+        return mark == "." and bool(np.diff(bounds).max() <= kind.precision - kind.scale)
+    is_padded = (data.take(bounds[:-1], mode="clip") == ord("0")) & (np.diff(bounds) > 1)
+    return pa.types.is_integer(kind) and not is_padded.any()
 
 
 def _fits(form: numbers.Form, kind: pa.DataType, mark: str) -> bool:

@@ -5,12 +5,13 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lakemark.config.sync import FileFormat
 from lakemark.errors import DataError
@@ -18,6 +19,9 @@ from lakemark.sources.files.numbers import CERTAIN_POINT
 
 BLOCK_BYTES = 4 * 2**20
 MAX_COLUMNS = 5000
+MAX_RECORD_BYTES = 16 * 2**20
+#: A file may unpack to the larger of these: so many bytes, or so many times its size.
+UNPACKED_BYTES, UNPACKED_RATIO = 256 * 2**20, 200
 
 
 class Unreadable(DataError):
@@ -84,6 +88,18 @@ def check_width(count: int) -> None:
         raise Unreadable(f"has more than {MAX_COLUMNS:,} columns.")
 
 
+def unpacks_too_far(file: pa.NativeFile, size: int) -> bool:
+    return size > UNPACKED_BYTES and size > UNPACKED_RATIO * int(file.size())
+
+
+def check_unpacked(file: pa.NativeFile, size: int) -> None:
+    if unpacks_too_far(file, size):
+        raise Unreadable(
+            f"unpacks to more than {UNPACKED_RATIO} times its size.",
+            "If that is right, store it uncompressed.",
+        )
+
+
 def block_of_cells(columns: Iterable[tuple[str, Sequence[object]]], lines: pa.Array) -> Block:
     """For formats in which each cell has a type of its own."""
     texts, coded, numeric = {}, set(), set()
@@ -91,13 +107,24 @@ def block_of_cells(columns: Iterable[tuple[str, Sequence[object]]], lines: pa.Ar
         kinds = set(map(type, cells)) - {type(None)}
         if kinds == {str}:
             coded.add(name)
-        elif kinds == {int}:
+        elif kinds <= {int, date, datetime}:
             cells = [None if cell is None else str(cell) for cell in cells]
-        elif kinds:
+        elif kinds == {float}:
+            numeric.add(name)
+            cells = _float_texts(pa.array(cells, pa.float64()))
+        else:
             numeric.add(name)
             cells = [None if cell is None else cell_text(cell) for cell in cells]
         texts[name] = pa.array(cells, pa.string())
     return Block(texts, lines, coded=frozenset(coded), numeric=frozenset(numeric))
+
+
+def _float_texts(cells: pa.Array) -> pa.Array:
+    """Arrow's shortest spelling is that of `cell_text` unless it is long or has an exponent."""
+    texts = cells.cast(pa.string())
+    odd = pc.match_substring_regex(texts, "e|.{16}").fill_null(False)
+    spelt = pa.array(map(cell_text, cells.filter(odd).to_pylist()), pa.string())
+    return pc.replace_with_mask(pc.replace_substring(texts, ".", CERTAIN_POINT), odd, spelt)
 
 
 def cell_text(cell: object) -> str:

@@ -13,12 +13,12 @@ from itertools import chain, islice, zip_longest
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
+from numpy.typing import NDArray
 
 from lakemark.sources.files.formats import grid
-from lakemark.sources.files.formats.blocks import BLOCK_BYTES, Block, Layout, Unreadable, numbered
-from lakemark.sources.files.formats.lines import MAX_RECORD_BYTES, count_lines, decoded, not_utf8
+from lakemark.sources.files.formats.blocks import MAX_RECORD_BYTES, Block, Layout, Unreadable
+from lakemark.sources.files.formats.lines import decoded, line_ends, not_utf8
 
 _SEPARATORS = "\t;|,"
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|.+")
@@ -30,8 +30,6 @@ csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_BYTES))
 
 def delimited_blocks(chunks: Iterator[bytes], layout: Layout) -> Iterator[Block]:
     first = next(chunks, b"")
-    if len(first) < BLOCK_BYTES // 2:
-        first += next(chunks, b"")
     skipped = layout.format.skip_rows or 0
     lines = [line[0] for line in islice(_LINE.finditer(first), skipped + grid.HEAD_ROWS)]
     head = list(io.StringIO(decoded(b"".join(lines[skipped:]), skipped + 1), newline=""))
@@ -93,32 +91,30 @@ class _Parser:
         rest = b""
         for chunk in chunks:
             chunk = rest + chunk
-            end = _end_of_records(chunk)
-            block = self._regular(chunk[:end])
-            block, rest = (block, chunk[end:]) if block else self._irregular(chunk)
+            block, rest = self._regular(chunk) or self._irregular(chunk)
             yield block
             if len(rest) > MAX_RECORD_BYTES:
                 raise Unreadable(
                     f"has a quote on line {self.line} that is not closed within {MAX_RECORD_BYTES >> 20} MB."
                 )
         if rest:
-            block, rest = self._irregular(rest)
-            if rest:
-                raise Unreadable(
-                    f"ends inside a quoted value of line {self.line}, so it seems to be cut off."
-                )
-            yield block
+            raise Unreadable(f"ends inside a quoted value of line {self.line}, so it seems to be cut off.")
 
-    def _regular(self, chunk: bytes) -> Block | None:
-        quoted = b'"' in chunk
-        if quoted and not self._well_quoted(chunk):
-            return None
+    def _regular(self, chunk: bytes) -> tuple[Block, bytes] | None:
+        """The chunk's complete records, and the start of one that goes on in the next chunk."""
+        end, last_lines = len(chunk), None
+        if b'"' in chunk:
+            if not (found := _quoted_records(chunk, self.separator)):
+                return None
+            end, last_lines = found
         try:
             table = arrow_csv.read_csv(
-                pa.BufferReader(chunk),
-                arrow_csv.ReadOptions(column_names=self.names, use_threads=False, block_size=len(chunk) + 1),
+                pa.BufferReader(pa.py_buffer(chunk)[:end]),
+                arrow_csv.ReadOptions(column_names=self.names, use_threads=False, block_size=end + 1),
                 arrow_csv.ParseOptions(
-                    delimiter=self.separator, quote_char=quoted and '"', ignore_empty_lines=False
+                    delimiter=self.separator,
+                    quote_char=last_lines is not None and '"',
+                    ignore_empty_lines=False,
                 ),
                 arrow_csv.ConvertOptions(
                     check_utf8=not chunk.isascii(),
@@ -130,22 +126,13 @@ class _Parser:
         except pa.ArrowInvalid:
             return None
         columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
-        count = count_lines(chunk) if quoted else len(table)
-        lines = numbered(self.line, len(table))
-        if count > len(table):
-            breaks = sum(pc.count_substring_regex(c, r"\r\n|\r|\n").fill_null(0).to_numpy() for c in columns)
-            lines = pc.add(lines, np.cumsum(breaks) - breaks)
-        self.line += count
-        return self._block(columns, lines)
-
-    def _well_quoted(self, chunk: bytes) -> bool:
-        """Every quote belongs to a quoted value. Otherwise Arrow may run lines together without a word."""
-        end = rf"\x{ord(self.separator):02x}\r\n"
-        records = rf'^(?:(?:"(?:[^"]|"")*"|[^"{end}]*)(?:[{end}]|$))*$'
-        return bool(pc.match_substring_regex(pa.scalar(chunk), records).as_py())
+        starts = self.line + (
+            np.arange(len(table) + 1) if last_lines is None else np.append(0, last_lines + 1)
+        )
+        self.line = int(starts[-1])
+        return self._block(columns, pa.array(starts[:-1], pa.int64())), chunk[end:]
 
     def _irregular(self, chunk: bytes) -> tuple[Block, bytes]:
-        """The chunk's complete records, and the start of one that goes on in the next chunk."""
         lines = list(io.StringIO(decoded(chunk, self.line), newline=""))
         spaced = f'{self.separator} "'.encode() in chunk
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=spaced, strict=True)
@@ -208,12 +195,19 @@ class _Parser:
         return Block(named, lines, point=self.separator == ",", serial_dates=True, may_be_rounded=True)
 
 
-def _end_of_records(chunk: bytes) -> int:
-    """The last line end outside quotes, provided that quotes come in pairs."""
-    end = len(chunk)
-    odd = b'"' in chunk and chunk.count(b'"') % 2
-    while odd and end:
-        start = chunk.rfind(b"\n", 0, end - 1) + 1
-        odd ^= chunk.count(b'"', start, end) % 2
-        end = start
-    return end
+def _quoted_records(chunk: bytes, separator: str) -> tuple[int, NDArray[np.intp]] | None:
+    """Where the last complete record ends, and each record's last line, counted from 0.
+
+    None unless every quote belongs to a quoted value. Otherwise Arrow may run lines together without a word.
+    """
+    data = np.frombuffer(chunk, np.uint8)
+    quotes = np.flatnonzero(data == ord('"'))
+    may_adjoin = np.zeros(256, bool)
+    may_adjoin[list(f'{separator}"\r\n'.encode())] = True
+    if not all(may_adjoin[data.take(at, mode="clip")].all() for at in (quotes[::2] - 1, quotes[1::2] + 1)):
+        return None
+    ends = line_ends(chunk)
+    if not chunk.endswith((b"\r", b"\n")):
+        ends = np.append(ends, len(chunk) - 1)
+    last_lines = np.flatnonzero(np.searchsorted(quotes, ends, "right") % 2 == 0)
+    return (int(ends[last_lines[-1]]) + 1, last_lines) if len(last_lines) else None

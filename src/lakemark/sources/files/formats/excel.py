@@ -104,7 +104,9 @@ def _rows(cells: Any, skipped: int) -> Iterator[list[object]]:
     return islice(rows, skipped, None)
 
 
-def _plain(cells: Sequence[object]) -> list[object]:
+def _plain(cells: Sequence[object]) -> Sequence[object]:
+    if "" not in cells and CellError not in set(map(type, cells)):
+        return cells
     return [cell.value if type(cell) is CellError else None if cell == "" else cell for cell in cells]
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakemark.columns.buffers import text_buffers
 from lakemark.sources.files import dates, numbers
 from lakemark.sources.files.formats.blocks import Block, Layout, Unreadable, check_width, loose
-from lakemark.sources.files.shapes import text_bytes
 
 #: The header is looked for in this many rows.
 HEAD_ROWS = 100
@@ -95,7 +95,7 @@ def records(blocks: Iterator[Block], header: Sequence[str], layout: Layout) -> I
         if len((block := _tidy(block, header, layout)).lines):
             yield _checked_for_subtotals(held) if held is first else held
             held = block
-    yield _checked_for_subtotals(_without_totals(held))
+    yield _checked_for_subtotals(_without_totals(held, is_whole=held is first))
 
 
 def may_hold_totals(block: Block) -> bool:
@@ -139,7 +139,7 @@ def _tidy(block: Block, header: Sequence[str], layout: Layout) -> Block:
 
 def _trimmed(values: pa.Array) -> pa.Array:
     # As signed bytes, everything beyond ASCII is below the space too.
-    if text_bytes(values)[0].view(np.int8).min(initial=127) > ord(" "):
+    if text_buffers(values)[1].view(np.int8).min(initial=127) > ord(" "):
         return values
     trimmed = pc.utf8_trim_whitespace(values)
     blank = pc.equal(trimmed, "")
@@ -151,28 +151,35 @@ def _only(block: Block, wanted: pa.Array) -> Block:
     return replace(block, columns=columns, lines=block.lines.filter(wanted))
 
 
-def _without_totals(block: Block) -> Block:
+def _without_totals(block: Block, *, is_whole: bool) -> Block:
     count = len(block.lines)
     if count < 2:
         return block
     cells = [(values, cell) for values in block.columns.values() if (cell := values[-1].as_py())]
     if len(cells) < 2 or not _TOTAL.fullmatch(label := cells[0][1]):
-        return _less_last_row(block) if _ends_with_bare_totals(block) else block
+        if not _ends_with_bare_totals(block, is_whole=is_whole):
+            return block
+        if is_whole:
+            return _less_last_row(block)
+        raise _unproven_totals(block)
     sums = [values for values, cell in cells[1:] if numbers.form_of(cell)]
-    line = block.lines[-1].as_py()
     # A supplier may be called Total, so the label alone proves nothing.
     if label not in cells[0][0][:-1].to_pylist() and any(map(numbers.ends_with_sum, sums)):
         return _less_last_row(block)
     if len(sums) == len(cells) - 1 and any(
         not v[-1].is_valid and v.null_count == 1 for v in block.columns.values()
     ):
-        raise Unreadable(
-            f"seems to end with a row of totals, `{label}` on line {line}.", "Export it without that row."
-        )
+        raise _unproven_totals(block)
     return block
 
 
-def _ends_with_bare_totals(block: Block) -> bool:
+def _unproven_totals(block: Block) -> Unreadable:
+    return Unreadable(
+        f"seems to end with a row of totals on line {block.lines[-1]}.", "Export it without that row."
+    )
+
+
+def _ends_with_bare_totals(block: Block, *, is_whole: bool) -> bool:
     """SAP gives the totals in a workbook no label: only that row has no first value, and an amount adds up."""
     first, *others = (values for name, values in block.columns.items() if name not in block.unnamed)
     if len(first) < 3 or first.null_count != 1 or first[-1].is_valid:
@@ -183,7 +190,7 @@ def _ends_with_bare_totals(block: Block) -> bool:
         for values in others
         if (form := numbers.form_of(values[-1].as_py() or "")) and (form.mark or form.digits > 2)
     )
-    return any(map(numbers.ends_with_sum, amounts))
+    return any(numbers.ends_with_sum(values, of_more=not is_whole) for values in amounts)
 
 
 def _less_last_row(block: Block) -> Block:

@@ -30,24 +30,29 @@ _SAMPLE_BYTES = 2**16
 
 
 def json_blocks(chunks: Iterator[bytes], layout: Layout) -> Iterator[Block]:
-    first = 1
+    first, kinds = 1, dict[str, type]()
     for chunk in chain(chunks, [b""]):
-        count = count_lines(chunk)
-        block = _regular(chunk, first, count, layout) or _irregular(chunk, first)
+        count = count_lines(chunk) + (not chunk.endswith((b"\r", b"\n")))
+        if len(chunk) > 4 * _SAMPLE_BYTES and not kinds:
+            kinds = _kinds(chunk[: chunk.rfind(b"\n", 0, _SAMPLE_BYTES) + 1], first)
+        if not (block := _regular(chunk, kinds, numbered(first, count), layout) if kinds else None):
+            block, kinds = _irregular(chunk, first), {}
         yield replace(block, point=True, sparse=True)
         first += count
 
 
-def _regular(chunk: bytes, first: int, count: int, layout: Layout) -> Block | None:
-    """A large chunk of flat records like its first ones. Unguided, Arrow reads numbers as floats."""
-    if len(chunk) <= 4 * _SAMPLE_BYTES:
-        return None
+def _kinds(sample: bytes, first: int) -> dict[str, type]:
     kinds: dict[str, type] = {}
-    for record in _records(chunk[: chunk.rfind(b"\n", 0, _SAMPLE_BYTES) + 1], first).values():
+    for record in _records(sample, first).values():
         for name, cell in record.items():
             if name not in kinds or (cell is not None and kinds[name] is not Decimal):
                 kinds[name] = type(cell)
     check_width(len(kinds))
+    return kinds
+
+
+def _regular(chunk: bytes, kinds: dict[str, type], lines: pa.Array, layout: Layout) -> Block | None:
+    """A chunk of flat records like those of a sample. Unguided, Arrow reads numbers as floats."""
     schema = pa.schema({name: _TYPES.get(kind, pa.string()) for name, kind in kinds.items()})
     fractions = frozenset(name for name, kind in kinds.items() if kind is Decimal)
     # A decimal forgets how it was written, which matters in a text column.
@@ -62,7 +67,7 @@ def _regular(chunk: bytes, first: int, count: int, layout: Layout) -> Block | No
         table.validate(full=True)
     except pa.ArrowInvalid:
         return None
-    if len(table) != count:
+    if len(table) != len(lines):
         return None
     columns = {name: table[name].combine_chunks().cast(pa.string()) for name in kinds}
     for name in fractions:
@@ -72,7 +77,7 @@ def _regular(chunk: bytes, first: int, count: int, layout: Layout) -> Block | No
             return None
         columns[name] = pc.replace_substring(short, ".", CERTAIN_POINT)
     coded = frozenset(name for name, kind in kinds.items() if kind is str)
-    return Block(columns, numbered(first, count), coded=coded, numeric=fractions)
+    return Block(columns, lines, coded=coded, numeric=fractions)
 
 
 def _irregular(chunk: bytes, first: int) -> Block:

@@ -5,38 +5,52 @@ from collections import deque
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from lakemark.sources.files.formats.blocks import BLOCK_BYTES, Unreadable
-
-MAX_RECORD_BYTES = 16 * 2**20
-#: A gzip file may unpack to the larger of these: so many bytes, or so many times its size.
-UNPACKED_BYTES, UNPACKED_RATIO = 256 * 2**20, 200
+from lakemark.sources.files.formats.blocks import (
+    BLOCK_BYTES,
+    MAX_RECORD_BYTES,
+    Unreadable,
+    check_unpacked,
+    unpacks_too_far,
+)
 
 
 def whole_lines(file: pa.NativeFile, gzipped: bool, encoding: str | None) -> Iterator[bytes]:
-    """Every chunk ends with a line end, but for a last line that has none."""
+    """Every chunk but the last ends with a line end. The last is not much smaller than the others."""
     chunks = _unpacked(file) if gzipped else iter(partial(file.read, min(BLOCK_BYTES, file.size())), b"")
     if encoding:
         chunks = codecs.iterencode(codecs.iterdecode(chunks, encoding), "utf-8")
-    rest = b""
-    for number, chunk in enumerate(chunks):
-        chunk = chunk if number else chunk.removeprefix(codecs.BOM_UTF8)
+    text = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+    start = b""
+    for more in chunks:
         # A carriage return at the very end may be the first half of a Windows line end.
-        if end := chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1:
-            yield rest + memoryview(chunk)[:end]
-            rest = b""
-        rest += chunk[end:]
-        if len(rest) > MAX_RECORD_BYTES:
+        end = text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1
+        if end and len(more) >= BLOCK_BYTES // 2:
+            yield start + memoryview(text)[:end]
+            start, text = text[end:], more
+        elif len(start) + len(text) - end > MAX_RECORD_BYTES:
             raise Unreadable(f"has a line longer than {MAX_RECORD_BYTES >> 20} MB.")
+        else:
+            text += more
     # Old DOS programs end a file with Ctrl-Z.
-    if rest := rest.removesuffix(b"\x1a"):
-        yield rest
+    if text := (start + text).removesuffix(b"\x1a"):
+        yield text
+
+
+def line_ends(chunk: bytes) -> NDArray[np.intp]:
+    """Where the last byte of each line end is."""
+    data = np.frombuffer(chunk, np.uint8)
+    is_end = data == ord("\n")
+    if b"\r" in chunk:
+        is_end |= (data == ord("\r")) & ~np.append(is_end[1:], False)
+    return np.flatnonzero(is_end)
 
 
 def count_lines(chunk: bytes) -> int:
-    feeds = chunk.count(b"\n")
-    return feeds + chunk.count(b"\r") - chunk.count(b"\r\n") if b"\r" in chunk else feeds
+    return len(line_ends(chunk))
 
 
 def decoded(chunk: bytes, first_line: int) -> str:
@@ -56,7 +70,7 @@ def not_utf8(line: int) -> Unreadable:
 def _unpacked(file: pa.NativeFile) -> Iterator[bytes]:
     # The size in the trailer may be wrong. If it is past the limit, a dry run settles that before parsing.
     stated = int.from_bytes(file.read_at(4, max(file.size() - 4, 0)), "little")
-    if stated > max(UNPACKED_BYTES, UNPACKED_RATIO * file.size()):
+    if unpacks_too_far(file, stated):
         deque(_inflated(file), maxlen=0)
     return _inflated(file)
 
@@ -66,8 +80,5 @@ def _inflated(file: pa.NativeFile) -> Iterator[bytes]:
     total = 0
     while chunk := stream.read(BLOCK_BYTES):
         total += len(chunk)
-        if total > max(UNPACKED_BYTES, UNPACKED_RATIO * file.size()):
-            raise Unreadable(
-                f"unpacks to more than {UNPACKED_RATIO} times its size.", "If that is right, unpack it first."
-            )
+        check_unpacked(file, total)
         yield chunk

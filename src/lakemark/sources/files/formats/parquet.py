@@ -4,26 +4,60 @@ from collections.abc import Iterator
 from itertools import chain
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakemark.columns.types import storable_type
-from lakemark.sources.files.formats.blocks import BLOCK_BYTES, Block, json_text, numbered
+from lakemark.sources.files.formats.blocks import BLOCK_BYTES, Block, check_unpacked, json_text, numbered
 from lakemark.sources.files.formats.grid import column_names
 
 
 def parquet_blocks(file: pa.NativeFile) -> Iterator[Block]:
-    # Spark's 96-bit times reach beyond the years that nanoseconds can hold.
-    parquet = pq.ParquetFile(file, buffer_size=2**18, pre_buffer=False, coerce_int96_timestamp_unit="us")
-    about = parquet.metadata
-    size = sum(about.row_group(index).total_byte_size for index in range(about.num_row_groups))
+    about = pq.read_metadata(file)
+    groups = [about.row_group(index) for index in range(about.num_row_groups)]
+    check_unpacked(file, size := sum(group.total_byte_size for group in groups))
+    parquet = pq.ParquetFile(
+        file,
+        metadata=about,
+        read_dictionary=[n for n in range(about.num_columns) if any(_repeats(g.column(n)) for g in groups)],
+        buffer_size=2**18,
+        pre_buffer=False,
+        # Spark's 96-bit times reach beyond the years that nanoseconds can hold.
+        coerce_int96_timestamp_unit="us",
+        page_checksum_verification=True,
+    )
     rows = min(max(BLOCK_BYTES * about.num_rows // (size or 1), 1), 65536)
     names = column_names(parquet.schema_arrow.names)
     empty = [] if about.num_rows else [pa.RecordBatch.from_pylist([], parquet.schema_arrow)]
     line = 1
-    for batch in chain(parquet.iter_batches(rows, use_threads=False), empty):
+    for batch in chain(
+        chain.from_iterable(map(_divided, parquet.iter_batches(rows, use_threads=False))), empty
+    ):
         columns = dict(zip(names, map(_storable, batch.columns), strict=True))
         yield Block(columns, numbered(line, len(batch)), declared=True, point=True)
         line += len(batch)
+
+
+def _repeats(column: pq.ColumnChunkMetaData) -> bool:
+    """Whether its rows are mere references to texts, whose length the file's size then says nothing of."""
+    if column.physical_type != "BYTE_ARRAY" or not column.has_dictionary_page or "." in column.path_in_schema:
+        return False
+    references = column.total_compressed_size - (column.data_page_offset - column.dictionary_page_offset)
+    return bool(references < 4 * column.num_values + 1000)
+
+
+def _divided(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """In parts that are a few blocks large once their repeated texts are written out."""
+    size = sum(
+        pc.sum(pc.binary_length(values.dictionary).take(values.indices), min_count=0).as_py()
+        for values in batch.columns
+        if pa.types.is_dictionary(values.type) and values.dictionary.type in (pa.string(), pa.binary())
+    )
+    if size <= 4 * BLOCK_BYTES or len(batch) == 1:
+        yield batch
+    else:
+        yield from _divided(batch[: len(batch) // 2])
+        yield from _divided(batch[len(batch) // 2 :])
 
 
 def _storable(values: pa.Array) -> pa.Array:
