@@ -12,7 +12,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from lakemark.errors import ConfigError, PassingFault, SourceError
-from lakemark.sources.http import HttpClient, LogonRejected, ReplyTooLarge
+from lakemark.sources.http import HttpClient
+from lakemark.sources.logons import LogonRejected
+from lakemark.sources.replies import ReplyTooLarge
 from tests.sources.loopback import Answer, Loopback
 
 
@@ -145,3 +147,28 @@ def test_a_copy_in_another_process_logs_on_and_learns_the_servers_time():
         copy.request("GET", "/")
     assert server.calls[0].headers["Authorization"].startswith("Basic ")
     assert abs(copy.now() - datetime(2025, 5, 5, 10, tzinfo=UTC)) < timedelta(minutes=1)
+
+
+def test_a_call_that_is_answered_with_see_other_is_not_sent_twice():
+    with Loopback(
+        lambda call: ok(call) if call.path == "/job" else Answer(303, headers={"Location": "/job"})
+    ) as server:
+        client(server).request("POST", "/jobs", content=b"SELECT 1")
+    assert [(call.method, call.body) for call in server.calls] == [("POST", b"SELECT 1"), ("GET", b"")]
+
+
+def test_a_reply_that_inflates_in_several_steps_is_whole():
+    body = bytes(9 * 2**20)
+    with Loopback(lambda call: Answer(body=body)) as server:
+        assert client(server).request("GET", "/").body == body
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("SSL_CERT_FILE", "no-such.pem"), ("HTTPS_PROXY", "ftp://me:hunter2@proxy")]
+)
+def test_a_wrong_setting_in_the_environment_is_named(monkeypatch, name, value):
+    monkeypatch.delenv(name.lower(), raising=False)
+    monkeypatch.setenv(name, value)
+    with pytest.raises(ConfigError, match=name) as caught:
+        HttpClient("https://never-called.invalid", system="SAP")
+    assert "hunter2" not in str(caught.value)

@@ -1,67 +1,31 @@
 """An HTTP client bound to one origin, for sources that log on with every call."""
 
-import json
 import logging
 import os
 import ssl
-import time
 import zlib
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from functools import cache, partial
+from io import BytesIO
 from typing import Any
 
 import httpx
 
 from lakemark.errors import ConfigError, PassingFault, SourceError
-from lakemark.redaction import redact, register_secret
+from lakemark.redaction import register_secret
+from lakemark.sources.logons import Logon
+from lakemark.sources.replies import Reply, ReplyTooLarge
 
 log = logging.getLogger(__name__)
 
 MAX_REPLY_BYTES = 256 * 2**20
+_INFLATE_STEP = 4 * 2**20
 _MAX_REDIRECTS = 5
 _BUSY = {408, 502, 503, 504}
-
-# A few wrong passwords lock a user, and a run has many syncs. So a refusal holds for the whole process.
-_REJECTION_SECONDS = 300
-_rejected_until: dict[int, float] = {}
-
-
-class LogonRejected(SourceError):
-    """The credentials are wrong, and trying them again could lock the user."""
-
-
-class ReplyTooLarge(SourceError):
-    """The reply, as sent or once decompressed, is over the limit."""
-
-
-@dataclass(frozen=True)
-class Reply:
-    status: int
-    headers: httpx.Headers
-    body: bytes
-    #: The address that answered, against which relative links are resolved.
-    url: str
-
-    @property
-    def ok(self) -> bool:
-        return 200 <= self.status < 300
-
-    @property
-    def excerpt(self) -> str:
-        """The start of the body on one line, for messages."""
-        return " ".join(redact(self.body[:20_000].decode(errors="replace")).split())[:300]
-
-    def json(self) -> Any:
-        """The body with every number as its text, so that none is rounded. None if it is not JSON."""
-        try:
-            return json.loads(self.body, parse_float=str, parse_int=str, parse_constant=str)
-        except (ValueError, RecursionError):
-            return None
 
 
 class Throttled(PassingFault):
@@ -109,18 +73,31 @@ class HttpClient:
         self._skew = timedelta()
         self.origin = f"{address.scheme}://{address.netloc.decode()}"
         self.name = f"{system} at {self.origin}"
-        self._logon = hash((self.origin, basic, logon, *self._params.items())) if basic or logon else None
+        credentials = (self.origin, basic, logon, *self._params.items())
+        self.logon = Logon(self.name, credentials if basic or logon else None)
         headers = {"Accept-Encoding": "gzip", "User-Agent": "lakemark"}
         if basic:
             encoded = b64encode(":".join(basic).encode()).decode()
             register_secret(basic[1])
             register_secret(encoded)
             headers["Authorization"] = f"Basic {encoded}"
-        self._client = httpx.Client(
-            headers=headers,
-            timeout=httpx.Timeout(timeout, connect=min(timeout, 20)),
-            verify=_tls(address.scheme, os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
-        )
+        try:
+            self._client = httpx.Client(
+                headers=headers,
+                timeout=httpx.Timeout(timeout, connect=min(timeout, 20)),
+                verify=_tls(address.scheme, os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
+            )
+        except OSError as error:
+            raise ConfigError(
+                f"The certificate authorities cannot be read: {error.strerror}.",
+                "Set SSL_CERT_FILE to a PEM file, or unset it.",
+            ) from None
+        except (ImportError, ValueError, httpx.InvalidURL):
+            # Not quoted: a proxy's address may hold a password.
+            raise ConfigError(
+                "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used.",
+                "Write it as http://HOST:PORT. A SOCKS proxy needs `pip install httpx[socks]`.",
+            ) from None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(HttpClient, **self._settings), ()
@@ -144,13 +121,12 @@ class HttpClient:
 
         Only the path and query of `link` count: a server behind a proxy writes its inner name in links.
         """
-        if self._logon is not None and time.monotonic() < _rejected_until.get(self._logon, 0):
-            raise self._rejection()
+        self.logon.check()
         for _ in range(_MAX_REDIRECTS + 1):
             reply = self._send(method, self._on_origin(link), headers, content)
             if reply.status not in (301, 302, 303, 307, 308):
                 return self._checked(reply)
-            target = httpx.URL(reply.url).join(reply.headers.get("location", ""))
+            target = reply.resolved(reply.headers.get("location", ""))
             if (target.scheme, target.netloc) != (self._base.scheme, self._base.netloc):
                 raise SourceError(
                     f"{self.name} redirects to {target.scheme}://{target.netloc.decode()}, "
@@ -159,12 +135,15 @@ class HttpClient:
                     "ask for a technical user that may log on directly.",
                 )
             link = str(target)
+            if reply.status == 303:
+                # The call has been carried out, and must not be again.
+                method, content = "GET", None
         raise SourceError(f"{self.name} redirects in a circle.", "Check the address.")
 
     def _on_origin(self, link: str) -> httpx.URL:
         try:
             path = self._base.join(link).raw_path
-        except httpx.InvalidURL as error:
+        except (httpx.InvalidURL, ValueError) as error:
             raise SourceError(f"A call to {self.name} cannot be sent: {error}.") from None
         # Appended as text, since a server's own links must keep their spelling.
         present = httpx.QueryParams(path.partition(b"?")[2])
@@ -204,28 +183,36 @@ class HttpClient:
         # httpx would inflate each chunk without limit.
         zipped = response.headers.get("content-encoding", "").lower() == "gzip"
         inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)
-        chunks, room = [], self._max_bytes
+        body = BytesIO()
+        announced = response.headers.get("content-length", "")
+        if announced.isdecimal() and int(announced) > self._max_bytes:
+            raise self._too_large()
         for chunk in response.iter_raw():
             try:
-                chunks.append(inflater.decompress(chunk, room + 1) if zipped else chunk)
+                # In steps, so that no more than the limit is ever held.
+                while chunk:
+                    body.write(inflater.decompress(chunk, _INFLATE_STEP) if zipped else chunk)
+                    if body.tell() > self._max_bytes:
+                        raise self._too_large()
+                    chunk = b"" if inflater.eof else inflater.unconsumed_tail
             except zlib.error:
                 raise PassingFault(f"{self.name} sent a damaged compressed reply.", "Run again.") from None
-            room -= len(chunks[-1])
             if inflater.unused_data:
                 raise SourceError(f"{self.name} sent bytes after the end of a compressed reply.")
-            if room < 0:
-                raise ReplyTooLarge(
-                    f"{self.name} sent a reply of more than {self._max_bytes / 2**20:g} MB.",
-                    "Set a smaller `page_size`.",
-                )
-        if zipped and chunks and not inflater.eof:
+        if zipped and response.num_bytes_downloaded and not inflater.eof:
             raise PassingFault(f"{self.name} sent a compressed reply that ends too early.", "Run again.")
-        return b"".join(chunks)
+        return body.getvalue()
+
+    def _too_large(self) -> ReplyTooLarge:
+        return ReplyTooLarge(
+            f"{self.name} sent a reply of more than {self._max_bytes / 2**20:g} MB.",
+            "Set a smaller `page_size`, or ask for fewer rows.",
+        )
 
     def _checked(self, reply: Reply) -> Reply:
         advice = "Run again later, or raise `retry`."
         if reply.status == 401:
-            raise self.note_rejection()
+            raise self.logon.rejected()
         if reply.status == 429:
             wait = reply.headers.get("retry-after", "")
             problem = f"{self.name} is getting too many calls (HTTP 429)."
@@ -233,18 +220,6 @@ class HttpClient:
         if reply.status in _BUSY:
             raise PassingFault(f"{self.name} is busy or unavailable (HTTP {reply.status}).", advice)
         return reply
-
-    def note_rejection(self) -> LogonRejected:
-        """Keep this process from sending these credentials for a while, and return the error to raise."""
-        if self._logon is not None:
-            _rejected_until[self._logon] = time.monotonic() + _REJECTION_SECONDS
-        return self._rejection()
-
-    def _rejection(self) -> LogonRejected:
-        return LogonRejected(
-            f"{self.name} rejected the logon.",
-            "Check the credentials. Lakemark does not try them again, since that can lock the user.",
-        )
 
 
 def _address(url: str, system: str) -> httpx.URL:

@@ -179,6 +179,41 @@ def test_under_a_coarser_key_a_row_outside_the_filter_deletes_no_other(lake, syn
     assert sync.rows("firm") == [(1,)]
 
 
+@pytest.mark.parametrize("measures", [{}, {"amount": "sum"}], ids=str)
+def test_a_filter_with_a_date_function_hides_no_delete(lake, sync, measures):
+    lake.create("orders", "id INT, day DATE, amount INT, deleted BOOLEAN", ["id"])
+    for number in (1, 2):
+        lake.send("orders", id=number, day=date.today(), amount=5)
+    keys = {"filter": "day>=[ADDDAY([TODAY],-7)];amount>0", "measures": measures}
+    sync.define(object="orders", incremental="lastModified", **keys).run()
+    lake.send("orders", id=1, deleted=True)
+    lake.send("orders", id=3, day=date(2001, 1, 1), amount=5)
+    sync.run()
+    assert sync.rows("id") == [(2,)]
+
+
+@pytest.mark.parametrize(
+    ("keys", "compares"),
+    [
+        ({"incremental": "lastModified", "key": "part", "filter": "state=in"}, True),
+        ({"incremental": "changed"}, True),
+        ({"incremental": "lastModified", "key": "part", "filter": "firm=1"}, False),
+        ({"incremental": "variation", "filter": "state=in"}, False),
+    ],
+    ids=str,
+)
+def test_keys_are_compared_where_a_delete_could_be_hidden(lake, sync, monkeypatch, keys, compares):
+    monkeypatch.setattr("lakemark.runs.planning._COMPARE_KEYS_EVERY", timedelta(0))
+    lake.create("parts", "firm INT, part INT, state VARCHAR, changed DATE, deleted BOOLEAN", ["firm", "part"])
+    for part in (1, 2, 3, 4):
+        lake.send("parts", firm=1, part=part, state="in", changed=date(2020, part, 1))
+    sync.define(object="parts", **keys).run()
+    lake.send("parts", firm=1, part=1, changed=date(2020, 1, 1), deleted=True)
+    lake.send("parts", firm=1, part=2, archived=True)
+    sync.run()
+    assert sync.rows("part") == ([(3,), (4,)] if compares else [(2,), (3,), (4,)])
+
+
 def test_comparing_keys_finds_what_the_filter_of_a_query_hides(lake, sync):
     stock(lake)
     keys = {"key": "item", "deleted_when": "deleted = true", "filter": "price>100", "deletes": "always"}

@@ -7,6 +7,7 @@ from tests.sources.sap.harness import read
 from tests.sources.sap.simulator.olap import Query
 
 NAME = "0SD_C03/SALES"
+PAGING = {"paging": True, "member_limit": 4}
 
 
 @pytest.fixture
@@ -22,6 +23,15 @@ def query(sap):
         for at, plant in enumerate(("#", "N1", "N2"))
     ]
     facts[0] |= {"REBATE": "-1.5"}
+    sap.create("RSZCOMPDIR", "COMPUID CHAR 25 key, OBJVERS CHAR 1 key, COMPID CHAR 30")
+    sap.create("RSZELTXREF", "SELTUID CHAR 25 key, OBJVERS CHAR 1 key, TELTUID CHAR 25 key")
+    sap.create(
+        "RSZRANGE", "ELTUID CHAR 25 key, OBJVERS CHAR 1 key, ENUM NUMC 5 key, IOBJNM CHAR 30, OPT CHAR 2"
+    )
+    sap.insert("RSZCOMPDIR", COMPUID="QUERY", OBJVERS="A", COMPID="SALES")
+    for parent, child in (("QUERY", "SHEET"), ("SHEET", "CONDITION")):
+        sap.insert("RSZELTXREF", SELTUID=parent, OBJVERS="A", TELTUID=child)
+    sap.insert("RSZRANGE", ELTUID="CONDITION", OBJVERS="A", ENUM="00001", IOBJNM="1CONDITION", OPT="GT")
     variables = {"ZDAY": "0CALDAY", "0PLANT": "0PLANT"}
     sap.olap.queries[NAME] = Query(
         ["0CALDAY", "0PLANT", "0MATERIAL"], ["REVENUE", "REBATE"], facts, variables
@@ -80,7 +90,7 @@ def test_an_error_of_the_query_is_reported(query, either_transport):
 @pytest.mark.parametrize("limit", [3, 4, 11])
 def test_pages_add_up_to_the_unpaged_result(sap, query, either_transport, limit):
     whole = read(either_transport, NAME, kind="bex")
-    sap.olap.most_cells, query.unlisted = 8, ("N2", "20250304")
+    sap.olap.most_cells, query.unlisted = 16, ("N2", "20250304")
     with pytest.raises(SourceError, match="too many cells"):
         read(either_transport, NAME, kind="bex")
     paged = read(either_transport, NAME, kind="bex", bex={"paging": True, "member_limit": limit})
@@ -88,13 +98,23 @@ def test_pages_add_up_to_the_unpaged_result(sap, query, either_transport, limit)
     assert not any("[0MATERIAL].[M" in statement for statement in sap.olap.statements)
 
 
-@pytest.mark.parametrize("trait", [{"top": 5}, {"share": "REVENUE"}], ids=str)
-def test_pages_that_do_not_add_up_stop_the_run(sap, query, trait):
-    paging = {"paging": True, "member_limit": 4}
-    assert not read(sap, NAME, kind="bex", bex=paging).notices
-    vars(query).update(trait)
+@pytest.mark.parametrize("most_cells", [100, 8])
+def test_pages_that_do_not_add_up_stop_the_run(sap, query, most_cells):
+    del query.facts[4:6], query.facts[:2]
+    sap.olap.most_cells, query.share = most_cells, "REVENUE"
     with pytest.raises(DataError, match=r"do not add up.*paging: false"):
-        read(sap, NAME, kind="bex", bex=paging)
+        read(sap, NAME, kind="bex", bex=PAGING)
+
+
+def test_a_top_n_of_more_rows_than_two_pages_is_not_paged(sap, query):
+    query.top = 10
+    sap.insert("RSZRANGE", ELTUID="CONDITION", OBJVERS="A", ENUM="00002", IOBJNM="1CONDITION", OPT="TC")
+    assert len(read(sap, NAME, kind="bex")) == 10
+    with pytest.raises(ConfigError, match=r"top-n.*paging: false"):
+        read(sap, NAME, kind="bex", bex=PAGING)
+    sap.forbidden.add("RSZRANGE")
+    with pytest.raises(SourceError, match="needs the definition"):
+        read(sap, NAME, kind="bex", bex=PAGING)
 
 
 def test_paging_says_so_when_no_characteristic_is_coarse_enough(sap, query):

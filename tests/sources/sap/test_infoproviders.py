@@ -185,13 +185,15 @@ def test_a_cap_stops_between_requests(sap, bw, lake):
     assert lake.rows("DOC") == ["1", "2"]
 
 
-@pytest.mark.parametrize("how", ["overwrite", "sum"])
-def test_a_row_that_leaves_the_filter_is_deleted(sap, lake, activate, how):
+@pytest.mark.parametrize(("how", "key"), [("overwrite", None), ("sum", None), ("overwrite", "DOC")])
+def test_a_row_that_leaves_the_filter_is_deleted(sap, lake, activate, how, key):
     def dated(mode, doc, amount, day):
         return image(mode, doc, amount) | {"CHANGED": f"2025030{day}"}
 
     activate(dated("N", "1", 5, 1), dated("N", "2", 5, 1), dated("N", "3", 5, 9))
-    lake.define(sap, "SALES", filter="CHANGED<20250305", measures={"AMOUNT": how}, **BY_REQUEST).run()
+    lake.define(
+        sap, "SALES", key=key, filter="CHANGED<20250305", measures={"AMOUNT": how}, **BY_REQUEST
+    ).run()
     moves = (("1", 1, 9), ("2", 1, 2), ("3", 9, 1))
     activate(
         *(each for doc, old, new in moves for each in (dated("X", doc, -5, old), dated("", doc, 7, new)))

@@ -27,6 +27,8 @@ class Metadata:
     delete_flag: DeleteFlag | None = DeleteFlag("deleted", ("true", "1"))
     #: Type names by property name in lower case.
     types: dict[str, str] = field(default_factory=dict)
+    #: The property that numbers a record's variations.
+    variation: str = ""
 
 
 def metadata_of(tenant: Tenant, name: str) -> Metadata:
@@ -41,6 +43,7 @@ def metadata_of(tenant: Tenant, name: str) -> Metadata:
                 tuple(map(_property_at, extra.get("IdentifierPaths", ()))),
                 _flag(extra.get("DeleteIndicator")),
                 {key.casefold(): _type_name(spec) for key, spec in schema.get("properties", {}).items()},
+                _property_at(extra.get("VariationPath") or ""),
             )
     return Metadata()
 

@@ -10,9 +10,9 @@ from urllib.parse import quote
 import pyarrow as pa
 
 from lakemark.errors import LakemarkError, PassingFault, SourceError
+from lakemark.names import TRACE
 from lakemark.sources.compass.tenant import Tenant
-from lakemark.sources.http import Reply
-from lakemark.sources.json_rows import text_column
+from lakemark.sources.replies import Reply, ReplyTooLarge, text_column
 
 log = logging.getLogger(__name__)
 
@@ -98,11 +98,7 @@ class Job:
         count = (self._status or {}).get("rowCount")
         total, offset = None if count is None else int(count), 0
         while total is None or offset < total:
-            reply = self._result(offset, size)
-            rows = reply.json()
-            if reply.status == 400 and any(
-                str(m.get("messageCode")) == _PAGE_TOO_LARGE for m in _notes(rows)
-            ):
+            if (rows := self._page(offset, size)) is None:
                 if size == 1:
                     raise SourceError(
                         f"Row {offset + 1} of the result is larger than the 10 MB that a page may hold.",
@@ -110,19 +106,29 @@ class Job:
                     )
                 size = min(size, total - offset if total else size) // 2 or 1
                 continue
-            if not reply.ok:
-                raise self._refusal(reply, "send the query's result")
-            if not (isinstance(rows, list) and all(isinstance(row, dict) for row in rows)):
-                raise PassingFault(f"Compass sent a damaged page after row {offset}.", "Run again.")
             if not rows and total is None:
                 return
             if not rows or offset + len(rows) > (total or offset + len(rows)):
                 raise PassingFault(
                     f"Compass counted {total} rows but sent {offset + len(rows)}.", "Run again."
                 )
-            log.log(5, "%d rows from row %d", len(rows), offset)
+            log.log(TRACE, "%d rows from row %d", len(rows), offset)
             offset += len(rows)
             yield self._batch(rows)
+
+    def _page(self, offset: int, limit: int) -> list[dict[str, Any]] | None:
+        """None if it is too large."""
+        try:
+            rows = (reply := self._result(offset, limit)).json()
+        except ReplyTooLarge:
+            return None
+        if reply.status == 400 and any(str(m.get("messageCode")) == _PAGE_TOO_LARGE for m in _notes(rows)):
+            return None
+        if not reply.ok:
+            raise self._refusal(reply, "send the query's result")
+        if not (isinstance(rows, list) and all(isinstance(row, dict) for row in rows)):
+            raise PassingFault(f"Compass sent a damaged page after row {offset}.", "Run again.")
+        return rows
 
     def _result(self, offset: int, limit: int) -> Reply:
         return self._tenant.call("result", "GET", f"{self._path}/result/?offset={offset}&limit={limit}")
@@ -135,7 +141,7 @@ class Job:
             if unknown := {key for key in set().union(*rows) if key.casefold() not in spelling}:
                 raise SourceError(f"Compass sent a column `{min(unknown)}` that its job does not list.")
             rows = [{spelling[key.casefold()]: value for key, value in row.items()} for row in rows]
-        return pa.record_batch([text_column([row.get(name) for row in rows]) for name in names], names)
+        return pa.record_batch([text_column([row.get(name) for row in rows], name) for name in names], names)
 
     def _refusal(self, reply: Reply, action: str) -> SourceError:
         reason = _messages(reply.json()) or ("" if reply.ok else reply.excerpt) or "an unknown reply"

@@ -12,11 +12,10 @@ from lakemark.errors import PassingFault
 from lakemark.selection.arrow import rows_where
 from lakemark.selection.tree import EVERYTHING, Predicate
 from lakemark.sources.compass.catalog import DeleteFlag
+from lakemark.sources.compass.deletes import STRAY
 from lakemark.sources.compass.jobs import Job
 
 RECORD_MODE = "_change"
-#: 1 for a variation that does not pass the filter.
-STRAY = "_stray"
 
 
 @dataclass(frozen=True)

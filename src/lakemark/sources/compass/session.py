@@ -2,7 +2,8 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time, tzinfo
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -12,9 +13,10 @@ from lakemark.config.sync import SyncConfig
 from lakemark.errors import ConfigError
 from lakemark.names import find_name
 from lakemark.selection.relations import Column, Description, Relation
-from lakemark.selection.tree import EVERYTHING, Predicate, Read, Value, all_of
+from lakemark.selection.tree import EVERYTHING, Read, Value
 from lakemark.selection.variables import LOAD_START_POINT, bind
-from lakemark.sources.compass.catalog import DeleteFlag, Metadata, metadata_of
+from lakemark.sources.compass.catalog import Metadata, metadata_of
+from lakemark.sources.compass.deletes import Deletes
 from lakemark.sources.compass.dialect import (
     LAST_MODIFIED,
     MOMENT,
@@ -23,11 +25,10 @@ from lakemark.sources.compass.dialect import (
     to_milliseconds,
 )
 from lakemark.sources.compass.jobs import MAX_PAGE_ROWS, Job, QueryFailed
-from lakemark.sources.compass.reading import RECORD_MODE, STRAY, ResultReader
+from lakemark.sources.compass.reading import RECORD_MODE, ResultReader
 from lakemark.sources.compass.tenant import Tenant
 from lakemark.sources.protocol import Clock, Reader, Session
 from lakemark.sources.sql.dialect import enclosed
-from lakemark.sources.strays import can_delete_strays, fixed_filter, split_by_key, terms_of
 
 #: A page may hold 10 MB, which wider rows than these would exceed. It is then halved.
 _PAGE_ROWS = 25_000
@@ -38,7 +39,7 @@ _TYPE_FIELDS = ("datatype", "typename", "columntype", "type")
 @dataclass(frozen=True)
 class _Known:
     description: Description
-    delete_flag: DeleteFlag | None = None
+    deletes: Deletes | None = None
     #: A query that Compass does not take as a subquery has to be run to learn its columns.
     job: Job | None = None
 
@@ -46,13 +47,17 @@ class _Known:
 class CompassSession(Session):
     can_sort = True
 
-    def __init__(self, tenant: Tenant, sync: SyncConfig, has_watermark: bool) -> None:
-        self._tenant, self._sync, self._has_watermark = tenant, sync, has_watermark
+    def __init__(self, tenant: Tenant, sync: SyncConfig, zone: tzinfo | None, has_watermark: bool) -> None:
+        self._tenant, self._sync, self._zone, self._has_watermark = tenant, sync, zone or UTC, has_watermark
         self._dialect = CompassDialect(self._from_clause)
         self._known: dict[str, _Known] = {}
         self._jobs: list[Job] = []
         # A watermark brings deletes as variations. Absence says less: archived records are absent too.
-        self.shows_deletes = not sync.incremental or sync.incremental.type in ("twin", "change_documents")
+        self.shows_deletes = (
+            not sync.incremental
+            or sync.incremental.type in ("twin", "change_documents")
+            or (bool(sync.query) and sync.incremental.type != "window")
+        )
 
     def describe(self, relation: Relation) -> Description:
         return replace(self._know(relation).description, relation=relation)
@@ -64,6 +69,10 @@ class CompassSession(Session):
         return replace(column, name=sql, expression=sql)
 
     def clock(self) -> Clock:
+        return self._clock
+
+    @cached_property
+    def _clock(self) -> Clock:
         # Any reply shows Infor's time, on which the end of a window must rest.
         self._tenant.call("status", "GET", "compass/v2/ping")
         return Clock(self._tenant.http.now())
@@ -89,28 +98,18 @@ class CompassSession(Session):
             if asks_all or known.job:
                 job = known.job if known.job and known.job.sql == sql else self._job(sql)
                 return ResultReader(job, offered, wanted, size, rest=read.where, limit=read.limit)
-        flag = known.delete_flag if RECORD_MODE in wanted else None
+        flag = known.deletes.flag if known.deletes and RECORD_MODE in wanted else None
         selected = [column for column in read.columns if not (flag and column.name == RECORD_MODE)]
         if flag and flag.column not in wanted:
             selected.append(known.description.column(flag.column))
-        if flag and self._has_watermark and (stays := self._must_pass(known.description, read)):
-            # A deleted variation may hold only its key, and a live one may have left the filter. Both must come.
-            test = f"CASE WHEN {self._dialect.condition(all_of(*stays))} THEN 0 ELSE 1 END"
-            selected.append(Column(STRAY, pa.string(), expression=test))
-            read = replace(read, where=all_of(*(term for term in terms_of(read.where) if term not in stays)))
+        read = replace(read, columns=tuple(selected))
+        if known.deletes and flag and self._has_watermark:
+            read = known.deletes.widened(read, self._dialect)
         # A read that would not see which rows are deleted gets none, unless it seeks the highest value.
-        blind = known.delete_flag and not (flag or read.descending)
+        blind = known.deletes and not (flag or read.descending)
         dialect = CompassDialect(self._live_rows) if blind else self._dialect
-        sql = dialect.select(replace(read, columns=tuple(selected)))
-        return ResultReader(self._job(sql), tuple(column.name for column in selected), wanted, size, flag)
-
-    def _must_pass(self, description: Description, read: Read) -> list[Predicate]:
-        """The conditions of the read that a change to a stored row can break."""
-        if not can_delete_strays(self._sync, description):
-            return []
-        steady = (*description.key, *(column.name for column in description.columns if column.hidden))
-        _, others = split_by_key(fixed_filter(self._sync, description), steady)
-        return [term for term in terms_of(others) if term in terms_of(read.where)]
+        job = self._job(dialect.select(read))
+        return ResultReader(job, tuple(column.name for column in read.columns), wanted, size, flag)
 
     def _know(self, relation: Relation) -> _Known:
         if relation.joins:
@@ -147,7 +146,11 @@ class CompassSession(Session):
         flagged = flag and find_name(flag.column, names)
         if flag and flagged and sync.incremental and merges and not sync.record_mode:
             columns += (Column(RECORD_MODE, pa.string(), hidden=True),)
-            return _Known(Description(relation, columns, key, RECORD_MODE), replace(flag, column=flagged))
+            description = Description(relation, columns, key, RECORD_MODE)
+            today = self._clock.now.astimezone(self._zone).date()
+            deletes = Deletes(sync, description, replace(flag, column=flagged), metadata.variation, today)
+            self.shows_deletes = self.shows_deletes or not deletes.all_come
+            return _Known(description, deletes)
         return _Known(Description(relation, columns, key))
 
     def _probe(self, outputs: str, relation: Relation, metadata: Metadata) -> tuple[Column, ...]:

@@ -24,7 +24,7 @@ class CompassSource(Source):
     def open(self, sync: SyncConfig, memory: Memory) -> Session:
         if sync.kind != "table":
             raise ConfigError(f"Compass has no objects of kind `{sync.kind}`.", "Remove `kind`.")
-        return CompassSession(Tenant(self._credentials), sync, has_watermark=bool(memory.position))
+        return CompassSession(Tenant(self._credentials), sync, self.zone, has_watermark=bool(memory.position))
 
     def identity(self, sync: SyncConfig) -> str:
         return f"compass:{self._credentials.tenant}:{(sync.object or '').casefold()}"

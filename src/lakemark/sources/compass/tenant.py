@@ -8,14 +8,18 @@ from functools import cache
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from lakemark.errors import SourceError
+from lakemark.errors import PassingFault, SourceError
 from lakemark.redaction import register_secret
 from lakemark.sources.compass.ionapi import Credentials
-from lakemark.sources.http import HttpClient, LogonRejected, Reply, Throttled
+from lakemark.sources.http import HttpClient, Throttled
+from lakemark.sources.logons import LogonRejected
+from lakemark.sources.replies import Reply
 
 CALLS_PER_MINUTE = {"submit": 100, "status": 1000, "result": 10_000, "cancel": 1000, "catalog": 1000}
 #: Other programs share the tenant's limits, so a call may be turned away. These waits outlast a minute.
 _WAITS = (1, 2, 4, 8, 16, 32)
+#: Compass itself stops at 10 MB a page.
+_MAX_REPLY_BYTES = 32 * 2**20
 
 
 class Tenant:
@@ -25,7 +29,9 @@ class Tenant:
         self._credentials = credentials
         self._token = _token_for(credentials)
         self._base = f"{credentials.gateway_url}/{quote(credentials.tenant)}/DATAFABRIC"
-        self.http = HttpClient(credentials.gateway_url, system="Infor Data Lake", timeout=120)
+        self.http = HttpClient(
+            credentials.gateway_url, system="Infor Data Lake", timeout=120, max_bytes=_MAX_REPLY_BYTES
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tenant, (self._credentials,)
@@ -76,7 +82,11 @@ class _Token:
 
     def _renew(self) -> None:
         http = HttpClient(
-            self._url, system="Infor's logon service", logon=(*self._form.values(),), timeout=60
+            self._url,
+            system="Infor's logon service",
+            logon=(*self._form.values(),),
+            timeout=60,
+            max_bytes=_MAX_REPLY_BYTES,
         )
         with closing(http):
             reply = http.request(
@@ -91,7 +101,9 @@ class _Token:
                 self._value = token
                 self._renew_at = time.monotonic() + 0.9 * float(grant.get("expires_in") or 3600)
             case _ if reply.status in (400, 403):
-                raise http.note_rejection()
+                raise http.logon.rejected()
+            case _ if reply.status >= 500:
+                raise PassingFault(f"{http.name} failed with HTTP {reply.status}.", "Run again later.")
             case _:
                 raise SourceError(
                     f"{http.name} gave no token (HTTP {reply.status}).",

@@ -249,10 +249,29 @@ def test_sap_applies_the_whole_filter_where_no_row_has_to_be_deleted(gateway, sy
     assert gateway.reads_of(found)[0].query["$filter"] == "PLANT eq 'N1'"
 
 
-def test_under_a_coarser_key_a_row_outside_the_filter_deletes_no_other(gateway, sync):
+def test_under_a_coarser_key_a_delete_outside_the_filter_removes_no_other_row(gateway, sync):
+    fields = [Field("DOC"), Field("LANGUAGE", filterable=False)]
+    found = gateway.publish("Z_SRV", EntitySet("EntityOfDOCS", fields, ["DOC", "LANGUAGE"], images="after"))
+    for language in "DE":
+        found.put(DOC="1", LANGUAGE=language)
+    define(sync, key="DOC", filter="LANGUAGE=E").run()
+    found.delete("1", "D")
+    sync.run()
+    assert sync.rows("LANGUAGE") == [("E",)]
+
+
+def test_a_queue_that_is_read_in_full_loses_its_deleted_rows(gateway, sync):
+    found = queue(gateway)
+    define(sync, incremental=None).run()
+    found.delete("1")
+    assert sync.run().deleted == 1
+
+
+def test_a_coarser_key_takes_a_filter_only_on_columns_that_never_change(gateway, sync):
     found = queue(gateway, count=1)
     put(found, 2, 20, NOTE="out")
-    define(sync, key="PLANT", filter="NOTE=in").run()
+    assert "deletes: never" in define(sync, key="PLANT", filter="NOTE=in").fail()
+    define(sync, key="PLANT", filter="NOTE=in", deletes="never").run()
     put(found, 2, 21, NOTE="out")
     sync.run()
     assert sync.rows("DOC") == [("1",)]

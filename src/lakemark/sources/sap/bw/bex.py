@@ -1,6 +1,6 @@
 """The kind `bex`: a query's result, one row for each combination of its characteristics."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from functools import cached_property, reduce
@@ -8,13 +8,14 @@ from itertools import product
 
 import pyarrow as pa
 
-from lakemark.errors import ConfigError, DataError, PassingFault, SourceError
+from lakemark.errors import ConfigError
 from lakemark.names import find_name, suggestion
 from lakemark.selection.arrow import rows_where
 from lakemark.selection.relations import Column, Description, Relation
 from lakemark.selection.tree import Predicate, Read, all_of, columns_in
 from lakemark.sources.protocol import Notice
 from lakemark.sources.sap.bw.mdx import Grid, bracketed, execute, last_name, metadata, released_queries
+from lakemark.sources.sap.bw.paging import PageCheck, refuse_rankings
 from lakemark.sources.sap.bw.variables import Variable
 from lakemark.sources.sap.session import Rows, SapSession
 from lakemark.sources.strays import terms_of
@@ -73,33 +74,14 @@ class BexSession(SapSession):
             self.resources.before_page()
             return self._table(execute(self.system, self._statement(measures, sets, variables)), measures)
 
-        largest: list[tuple[Sequence[str], pa.Table]] = []
+        if choices:
+            refuse_rankings(self.tables, self._query)
+        check = PageCheck(self._query, page)
         for sets in product(*(choices.get(each, [each.members]) for each in self._drilldown)):
             rows = page(sets)
-            if len(rows) and not any(each.startswith("EXCEPT") for each in sets):
-                largest = sorted([*largest, (sets, rows)], key=lambda pair: len(pair[1]))[-2:]
+            check.add(sets, rows)
             yield rows_where(rows, rest)
-        if len(largest) == 2:
-            yield from self._check_pages(dict(largest), page)
-
-    def _check_pages(
-        self, pages: dict[Sequence[str], pa.Table], page: Callable[[Sequence[str]], pa.Table]
-    ) -> Iterator[Notice]:
-        """BW works out ranks and shares within a statement, which shows when two pages are asked for as one."""
-        both = [a if a == b else f"{a[:-2]},{b[1:]}" for a, b in zip(*pages, strict=True)]
-        try:
-            together = _row_set(page(both))
-        except PassingFault:
-            raise
-        except SourceError as error:
-            yield Notice(f"Whether the pages of {self._query} add up could not be checked. {error.problem}")
-            return
-        if not all(_row_set(rows) <= together for rows in pages.values()):
-            raise DataError(
-                f"The pages of {self._query} do not add up: it has a rank, a top-n condition or a share of a "
-                "total, or its data changed during the run.",
-                "Set `bex: {paging: false}`, or run again.",
-            )
+        check.run()
 
     @cached_property
     def _query(self) -> str:
@@ -232,10 +214,6 @@ class BexSession(SapSession):
         return pa.table(
             {name: pa.array(values, pa.string()) for name, values in (*columns.items(), *numbers.items())}
         )
-
-
-def _row_set(rows: pa.Table) -> set[tuple[str | None, ...]]:
-    return set(zip(*rows.to_pydict().values(), strict=True))
 
 
 def _plain(text: str) -> str | None:

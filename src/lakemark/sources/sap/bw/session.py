@@ -121,7 +121,9 @@ class InfoProviderSession(SapSession):
     def _request(self, read: Read, request: Request) -> Items:
         if request.state != "condensed":
             rows = self._provider.request_rows(read, request)
-            folds = self.sync.key is None and self.sync.mode in (None, "merge")
+            # Under a key of the sync's own, a sum is over several rows, and the before image adds to it.
+            adds_rows_up = self.sync.key is not None and "sum" in (self.sync.measures or {}).values()
+            folds = self.sync.mode in (None, "merge") and not adds_rows_up
             if folds and self._provider.overwrites and read.where != EVERYTHING:
                 rows = _with_reverse_images(rows)
             yield from self.batches(read, rows)

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from lakemark.errors import ConfigError, PassingFault, SourceError
 from lakemark.names import match_name, suggestion
-from lakemark.sources.http import LogonRejected
+from lakemark.sources.logons import LogonRejected
 from lakemark.sources.protocol import SourceObject
 from lakemark.sources.sap.odata.gateway import Gateway, NotServed
 from lakemark.sources.sap.odata.metadata import EntitySet, entity_sets

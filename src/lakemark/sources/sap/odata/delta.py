@@ -18,12 +18,12 @@ import pyarrow.compute as pc
 from lakemark.errors import Refused, SourceError
 from lakemark.selection.arrow import rows_where
 from lakemark.selection.tree import EVERYTHING, Predicate
-from lakemark.sources.http import Reply
 from lakemark.sources.protocol import Notice, Position, Reached
+from lakemark.sources.replies import Reply
 from lakemark.sources.sap.batches import in_batches
 from lakemark.sources.sap.odata.entities import changed_entities
-from lakemark.sources.sap.odata.feed import Feed, Trail
-from lakemark.sources.sap.odata.gateway import NotServed
+from lakemark.sources.sap.odata.feed import Feed
+from lakemark.sources.sap.odata.gateway import NotServed, Trail
 from lakemark.sources.sap.odata.pages import Page
 from lakemark.sources.sap.odata.record_modes import (
     ARCHIVED,
@@ -55,6 +55,8 @@ class Changes:
     merges: bool
     #: A row that changes so that it no longer passes this part of the filter is deleted.
     must_pass: Predicate
+    #: The part of the filter that a delete has to pass, since it may hold nothing but its key.
+    on_key: Predicate
     #: Numbers of which neither SAP nor the sync says whether they are measures.
     undeclared: tuple[str, ...] = ()
 
@@ -178,8 +180,8 @@ class Changes:
         if self.position.get("delta"):
             modes = pc.if_else(pc.and_not(pc.equal(modes, ""), passes(self.must_pass)), "D", modes)
             rows = rows.drop_columns(RECORD_MODE).append_column(RECORD_MODE, modes)
-        # A delete may hold nothing but its key.
-        return rows.filter(pc.or_(passes(self.feed.filter.rest), pc.equal(modes, "D")))
+        deletes = pc.and_(pc.equal(modes, "D"), passes(self.on_key))
+        return rows.filter(pc.or_(passes(self.feed.filter.rest), deletes))
 
 
 def _digest(rows: pa.RecordBatch) -> str:

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from lakemark.errors import SourceError
-from lakemark.sources.http import Reply
+from lakemark.sources.replies import Reply
 from lakemark.sources.sap.odata.feed import Feed
 from lakemark.sources.sap.odata.gateway import not_odata
 from lakemark.sources.sap.odata.pages import Entry, Page, as_rows, is_tombstone, read_entries

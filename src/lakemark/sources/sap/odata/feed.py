@@ -4,9 +4,9 @@ import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from lakemark.errors import SourceError
-from lakemark.sources.http import Reply
+from lakemark.names import TRACE
 from lakemark.sources.protocol import Notice
+from lakemark.sources.replies import Reply
 from lakemark.sources.sap.odata.filters import Filter
 from lakemark.sources.sap.odata.gateway import Gateway, link_to
 from lakemark.sources.sap.odata.metadata import EntitySet, Property
@@ -53,23 +53,5 @@ class Feed:
 
     def page(self, reply: Reply) -> Page:
         page = read_page(reply, self.properties, self.entity_set.v4)
-        log.log(5, "%s: %d rows in %d bytes", self.entity_set.name, len(page.rows), len(reply.body))
+        log.log(TRACE, "%s: %d rows in %d bytes", self.entity_set.name, len(page.rows), len(reply.body))
         return page
-
-
-class Trail:
-    """The links followed so far. A service that repeats one would be read for ever."""
-
-    def __init__(self) -> None:
-        self._links: set[str] = set()
-
-    def __len__(self) -> int:
-        return len(self._links)
-
-    def add(self, link: str) -> None:
-        if link in self._links:
-            raise SourceError(
-                f"The pages of {link.partition('?')[0]} lead in a circle.",
-                "Set a `page_size` above the number of rows, or have the service's paging mended.",
-            )
-        self._links.add(link)

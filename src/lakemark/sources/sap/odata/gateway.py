@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import quote, urlencode, urlsplit
 
-from httpx import URL
-
 from lakemark.config.sources import SapConfig
 from lakemark.errors import ConfigError, SourceError
-from lakemark.sources.http import HttpClient, Reply
+from lakemark.sources.http import HttpClient
+from lakemark.sources.replies import Reply
+from lakemark.sources.sap.web import client_for
 
 
 class NotServed(SourceError):
@@ -30,14 +30,7 @@ class Gateway:
                 "SLT, extractors and OData services are read over HTTP, but the SAP source has no `url`.",
                 "Add the address of SAP Gateway, such as `url: https://ecc.example.com:44300`.",
             )
-        password = config.password.get_secret_value() if config.password else ""
-        http = HttpClient(
-            config.url,
-            system="SAP",
-            basic=(config.user, password) if config.user else None,
-            params={"sap-client": config.client} if config.client else None,
-        )
-        return cls(http, urlsplit(config.url).path.rstrip("/"), compressed)
+        return cls(client_for(config), urlsplit(config.url).path.rstrip("/"), compressed)
 
     def get(self, link: str, accept: str = "application/json", prefer: str = "") -> Reply:
         headers = {"Accept": accept, "Accept-Encoding": "gzip" if self.compressed else "identity"}
@@ -59,7 +52,9 @@ class Gateway:
         """All entries of a small V2 collection."""
         entries: list[dict[str, Any]] = []
         following: str | None = link
+        trail = Trail()
         while following:
+            trail.add(following)
             reply = self.get(following)
             match reply.json():
                 case {"d": {"results": list(found)} as page}:
@@ -70,15 +65,31 @@ class Gateway:
         return entries
 
 
+class Trail:
+    """The links followed so far. A service that repeats one would be read for ever."""
+
+    def __init__(self) -> None:
+        self._links: set[str] = set()
+
+    def __len__(self) -> int:
+        return len(self._links)
+
+    def add(self, link: str) -> None:
+        if link in self._links:
+            raise SourceError(
+                f"The pages of {link.partition('?')[0]} lead in a circle.",
+                "Set a `page_size` above the number of rows, or have the service's paging mended.",
+            )
+        self._links.add(link)
+
+
 def link_to(path: str, options: Mapping[str, str]) -> str:
     return f"{path}?{urlencode(options, safe='$!,/', quote_via=quote)}" if options else path
 
 
 def resolved(reply: Reply, link: str | None) -> str | None:
     """A link in a reply as path and query, which stay valid when the system's address changes."""
-    if not link:
-        return None
-    return URL(reply.url).join(link).raw_path.decode()
+    return reply.resolved(link).raw_path.decode() if link else None
 
 
 def not_odata(reply: Reply) -> SourceError:

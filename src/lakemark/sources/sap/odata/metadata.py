@@ -3,18 +3,21 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import pyarrow as pa
 
+from lakemark.errors import SourceError
 from lakemark.selection.relations import Column
+from lakemark.sources.replies import MAX_DEPTH
 from lakemark.sources.sap.odata.gateway import Gateway, not_odata
 
 CHANGE_MODE, COUNTER, SLT_OPERATION = "ODQ_CHANGEMODE", "ODQ_ENTITYCNTR", "IUUC_OPERATION"
 
 _SAP = "{http://www.sap.com/Protocols/SAPData}"
 _PROVIDER = re.compile(r"(?:Entity|Facts|Attr|Texts?)Of(.+)")
+#: In all sets of a service. Complex types that each hold the next one twice would never end.
+_MAX_PROPERTIES = 200_000
 _TYPES = {
     "Boolean": pa.bool_(),
     "SByte": pa.int8(),
@@ -80,11 +83,7 @@ class EntitySet:
 def entity_sets(gateway: Gateway, service: str) -> dict[str, EntitySet]:
     """The sets that hold data, by name."""
     reply = gateway.get(f"{service}/$metadata", accept="application/xml")
-    try:
-        root = ElementTree.fromstring(reply.body)
-    except ElementTree.ParseError:
-        raise not_odata(reply) from None
-    if not root.tag.endswith("}Edmx"):
+    if (root := reply.xml()) is None or not root.tag.endswith("}Edmx"):
         raise not_odata(reply)
     return _Document(root, service).sets()
 
@@ -92,6 +91,7 @@ def entity_sets(gateway: Gateway, service: str) -> dict[str, EntitySet]:
 class _Document:
     def __init__(self, root: Element, service: str) -> None:
         self.root, self.service = root, service
+        self.expanded = 0
         self.v4 = root.get("Version", "").startswith("4")
         self.types = {
             f"{prefix}.{element.get('Name')}": element
@@ -158,6 +158,13 @@ class _Document:
     ) -> Iterator[Property]:
         for owner in self._lineage(type_name):
             for element in owner.iterfind("{*}Property"):
+                self.expanded += 1
+                if self.expanded > _MAX_PROPERTIES or len(outer) > MAX_DEPTH:
+                    raise SourceError(
+                        f"The types of {self.service} have more than {_MAX_PROPERTIES:,} properties, "
+                        f"or more than {MAX_DEPTH} levels.",
+                        "Have the entity set published in a service of its own.",
+                    )
                 name, declared = prefix + element.get("Name", ""), element.get("Type", "")
                 nested = self.types.get(declared)
                 if nested is not None and nested.tag.endswith("}ComplexType") and declared not in outer:

@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from lakemark.sources.http import Reply
-from lakemark.sources.json_rows import text_column
+from lakemark.sources.replies import Reply, text_column
 from lakemark.sources.sap.odata.gateway import not_odata, resolved
 from lakemark.sources.sap.odata.metadata import Property
 from lakemark.sources.sap.odata.values import decode
@@ -78,6 +77,8 @@ def _parsed(lines: bytes, properties: Sequence[Property], v4: bool) -> pa.Record
         pyarrow.json.ReadOptions(use_threads=False),
         pyarrow.json.ParseOptions(pa.schema(_struct(members)), unexpected_field_behavior="ignore"),
     )
+    # Arrow's parser passes on bytes that are not UTF-8.
+    table.validate(full=True)
     entities = table.to_struct_array().combine_chunks()
     return pa.record_batch({p.name: decode(pc.struct_field(entities, p.path), p) for p in properties})
 
@@ -118,7 +119,7 @@ def as_rows(entries: Sequence[Entry], properties: Sequence[Property]) -> pa.Reco
         values: Sequence[Any] = entries
         for name in each.path:
             values = [value.get(name) if isinstance(value, dict) else None for value in values]
-        columns[each.name] = decode(text_column(values), each)
+        columns[each.name] = decode(text_column(values, each.name), each)
     return pa.record_batch(columns)
 
 

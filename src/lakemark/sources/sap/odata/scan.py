@@ -12,8 +12,9 @@ from lakemark.selection.arrow import rows_where
 from lakemark.selection.tree import EVERYTHING, NOTHING, Read, beyond
 from lakemark.sources.protocol import Notice
 from lakemark.sources.sap.batches import in_batches
-from lakemark.sources.sap.odata.feed import Feed, Trail
+from lakemark.sources.sap.odata.feed import Feed
 from lakemark.sources.sap.odata.filters import split
+from lakemark.sources.sap.odata.gateway import Trail
 from lakemark.sources.sap.odata.metadata import EntitySet
 from lakemark.sources.sap.odata.record_modes import RECORD_MODE, with_record_modes
 

@@ -13,7 +13,7 @@ from lakemark.config.sources import SapConfig
 from lakemark.config.sync import SyncConfig
 from lakemark.errors import ConfigError
 from lakemark.selection.relations import Column, Description, Relation
-from lakemark.selection.tree import Read, all_of, columns_in
+from lakemark.selection.tree import EVERYTHING, Predicate, Read, all_of, columns_in
 from lakemark.sources.protocol import Clock, Delta, Memory, Part, Position, Reader, Session, SourceObject
 from lakemark.sources.sap.odata.catalogue import find_set, list_sets
 from lakemark.sources.sap.odata.delta import Changes, token_in
@@ -53,8 +53,8 @@ class ODataSession(Session):
         self._hints = {column.hint for column in memory.columns}
         self._sets: dict[str, EntitySet] = {}
         self._tracks = sync.incremental is not None and sync.incremental.type == "delta"
-        # A delta reports its own deletes, and a full read of a queue lacks the rows that were archived.
-        self.shows_deletes = sync.kind == "odata" and not self._tracks
+        # A delta reports its own deletes.
+        self.shows_deletes = not self._tracks
 
     def describe(self, relation: Relation) -> Description:
         declared = self._set(relation)
@@ -137,9 +137,17 @@ class ODataSession(Session):
         merges, description = self._merges(declared), self.describe(read.relation)
         fixed = fixed_filter(sync, description)
         deletes_strays = merges and can_delete_strays(sync, description)
+        on_key, breakable = split_by_key(fixed, description.key)
+        may_keep_strays = sync.deletes == "never" or "sum" in (sync.measures or {}).values()
+        if merges and breakable != EVERYTHING and not (deletes_strays or may_keep_strays):
+            raise ConfigError(
+                f"`key` is not the key of {declared.name}, so a delta cannot tell a row that has left the "
+                "`filter` from another with the same key outside it.",
+                "Remove `key` or `filter`, or set `deletes: never` if the filtered columns never change.",
+            )
         # Only V4 promises a tombstone for a row that leaves the filter, so otherwise its changes must come.
         is_silent = deletes_strays and sync.deletes != "never" and (declared.is_queue or not declared.v4)
-        asked = split_by_key(fixed, declared.key)[0] if is_silent else fixed
+        asked = on_key if is_silent else fixed
         # A subscription keeps the filter that it began with, so conditions that move with the date stay here.
         pushed = split(asked, declared)
         kept = (term for term in terms_of(read.where) if term not in terms_of(asked))
@@ -152,9 +160,8 @@ class ODataSession(Session):
             dict(position),
             max_rows=None if reloads else sync.max_rows_per_run,
             merges=merges,
-            must_pass=all_of(
-                *(term for term in terms_of(wanted.rest) if deletes_strays and term in terms_of(fixed))
-            ),
+            must_pass=_shared(wanted.rest, breakable) if deletes_strays else EVERYTHING,
+            on_key=_shared(wanted.rest, on_key),
             undeclared=tuple(
                 column.name
                 for column in read.columns
@@ -172,6 +179,10 @@ class ODataSession(Session):
         page_size = sync.page_size or min(_PAGE_ROWS, _PAGE_VALUES // max(len(properties), 1))
         page_size = min(page_size, sync.max_rows_per_run or page_size)
         return Feed(self._gateway, declared, properties, wanted, page_size, self._before_page)
+
+
+def _shared(one: Predicate, other: Predicate) -> Predicate:
+    return all_of(*(term for term in terms_of(one) if term in terms_of(other)))
 
 
 def _merge_key(declared: EntitySet) -> tuple[str, ...]:

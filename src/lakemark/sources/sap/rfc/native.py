@@ -1,7 +1,6 @@
 """Function calls through whichever client is installed under the name `pyrfc`."""
 
 import re
-import time
 from importlib import import_module
 from threading import Lock
 from typing import Any
@@ -9,11 +8,9 @@ from typing import Any
 from lakemark.config.sources import SapConfig
 from lakemark.errors import PassingFault, SourceError
 from lakemark.redaction import register_secret
+from lakemark.sources.logons import Logon
 from lakemark.sources.sap.rfc.connection import Connection, Values, raised
 
-# A few wrong passwords lock a user, and a run has many syncs. So a refusal holds for the whole process.
-_REJECTION_SECONDS = 300
-_rejected_until: dict[int, float] = {}
 _logging_on = Lock()
 # Some clients report a refused logon as a communication failure.
 _ABOUT_LOGON = re.compile(r"password|logon|locked", re.IGNORECASE)
@@ -28,17 +25,15 @@ class NativeConnection(Connection):
                 f"Connecting with `rfc` needs a client that imports as `pyrfc`: {error}.",
                 "Install one, such as `pyrfcx` with SAP's NetWeaver RFC SDK, or use `url`, which needs none.",
             ) from None
-        logon = logon_parameters(config)
-        credentials = hash(tuple(logon.items()))
+        parameters = logon_parameters(config)
+        logon = Logon("SAP", tuple(parameters.items()))
         with _logging_on:
-            if time.monotonic() < _rejected_until.get(credentials, 0):
-                raise _rejection("")
+            logon.check()
             try:
-                self._client = pyrfc.Connection(**logon)
+                self._client = pyrfc.Connection(**parameters)
             except Exception as error:
                 if _is(error, "LogonError") or _ABOUT_LOGON.search(_message(error)):
-                    _rejected_until[credentials] = time.monotonic() + _REJECTION_SECONDS
-                    raise _rejection(f": {_message(error)}") from None
+                    raise logon.rejected(_message(error)) from None
                 fault = PassingFault if _is_broken_line(error) else SourceError
                 raise fault(f"Cannot reach SAP: {_message(error)}.", "Check the `rfc` parameters.") from None
 
@@ -65,13 +60,6 @@ def logon_parameters(config: SapConfig) -> dict[str, str]:
     for secret in (logon.get("passwd", ""), *re.findall(r"/[PW]/([^/]+)", " ".join(logon.values()))):
         register_secret(secret)
     return logon
-
-
-def _rejection(reason: str) -> SourceError:
-    return SourceError(
-        f"SAP rejected the logon{reason}.",
-        "Check the credentials. Lakemark does not try them again, since that can lock the user.",
-    )
 
 
 def _is(error: Exception, class_name: str) -> bool:

@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, time
 from decimal import Decimal
 from functools import lru_cache
@@ -13,8 +14,9 @@ import pyarrow as pa
 
 from lakemark.config.sources import SapConfig
 from lakemark.errors import ConfigError, PassingFault, SourceError
-from lakemark.sources.http import HttpClient, Reply
+from lakemark.sources.replies import Reply
 from lakemark.sources.sap.rfc.connection import Connection, Values, raised, take_lines
+from lakemark.sources.sap.web import client_for
 
 _ENVELOPE = "http://schemas.xmlsoap.org/soap/envelope/"
 _FUNCTIONS = "urn:sap-com:document:sap:rfc:functions"
@@ -25,13 +27,7 @@ _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
 
 class SoapConnection(Connection):
     def __init__(self, config: SapConfig) -> None:
-        password = config.password.get_secret_value() if config.password else ""
-        self._http = HttpClient(
-            config.url or "",
-            system="SAP",
-            basic=(config.user, password) if config.user else None,
-            params={"sap-client": config.client} if config.client else None,
-        )
+        self._http = client_for(config)
 
     def call(self, function: str, /, **parameters: Any) -> Values:
         return self._values(function, self._send(function, parameters))
@@ -40,7 +36,7 @@ class SoapConnection(Connection):
         reply = self._send(function, parameters)
         if reply.ok and (lifted := lift_lines(reply.body, table)):
             rest, lines = lifted
-            return self._values(function, Reply(reply.status, reply.headers, rest, reply.url)), lines
+            return self._values(function, replace(reply, body=rest)), lines
         return take_lines(self._values(function, reply), function, table)
 
     def exchange(self, path: str, action: str, name: str, message: str) -> Element:
@@ -72,10 +68,7 @@ class SoapConnection(Connection):
         return {_name(child): _from_xml(child) for child in self._answer(function, reply)}
 
     def _answer(self, function: str, reply: Reply) -> Element:
-        try:
-            answer = fromstring(reply.body).find("{*}Body/*")
-        except ParseError:
-            answer = None
+        answer = None if (envelope := reply.xml()) is None else envelope.find("{*}Body/*")
         if answer is not None and _name(answer).endswith(("Fault", ".Exception")):
             texts = {_name(part).lower(): (part.text or "").strip() for part in answer.iter()}
             reason = texts.get("faultstring", "")
@@ -98,13 +91,13 @@ def lift_lines(body: bytes, table: str) -> tuple[bytes, pa.Array] | None:
     None unless the table is spelt in the one plain way that SAP writes it.
     """
     start, end = body.find(f"<{table}>".encode()), body.rfind(f"</{table}>".encode())
-    first = re.compile(rb"<\w+><item><(\w+)>").match(body, max(start, 0))
+    first = re.compile(rb"<\w+><item><(\w+)>").match(body, start, end) if 0 <= start < end else None
     if first is None or not body.endswith(closing := b"</%s></item>" % first[1], 0, end):
         return None
     lines = body[first.end() : end - len(closing)].split(b"%s<item><%s>" % (closing, first[1]))
     if body.count(b"<", first.end(), end) != 4 * len(lines) - 2:
         return None
-    with suppress(ParseError, pa.ArrowInvalid):
+    with suppress(ParseError, ValueError):
         lines = [_REFERENCE.sub(_referred_to, line) if _AMPERSAND in line else line for line in lines]
         return body[:start] + body[end + len(table) + 3 :], pa.array(lines, pa.binary()).cast(pa.string())
     return None
@@ -116,12 +109,10 @@ def _referred_to(reference: re.Match[bytes]) -> bytes:
 
 @lru_cache(maxsize=1024)
 def _unescaped(reference: bytes) -> bytes:
-    # Fields can hold zero bytes, which no XML parser takes.
-    return (
-        b"\0"
-        if reference in (b"&#0;", b"&#x0;")
-        else (fromstring(b"<_>%s</_>" % reference).text or "").encode()
-    )
+    # Fields can hold control characters, which no XML parser takes.
+    if number := re.fullmatch(rb"&#(?:x([0-9a-fA-F]{1,6})|(\d{1,7}));", reference):
+        return chr(int(number[1], 16) if number[1] else int(number[2])).encode()
+    return (fromstring(b"<_>%s</_>" % reference).text or "").encode()
 
 
 def to_xml(value: Any) -> str:

@@ -48,6 +48,11 @@ def _byte_bounds(
         bounds += np.repeat(
             np.arange(len(extra) + 1, dtype=np.int32), np.diff(first_moved, prepend=0, append=len(bounds))
         )
+        if (data.view(np.int8)[bounds[bounds < len(data)]] < -64).any():
+            raise DataError(
+                "SAP sent a row in which one character lies across two fields.",
+                "Correct the value at the source, or leave its field out with `drop_columns`.",
+            )
     return bounds
 
 
