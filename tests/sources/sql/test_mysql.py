@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import pyarrow as pa
+import pymysql
 import pytest
 
 from lakemark.errors import ConfigError, PassingFault, SourceError
@@ -177,6 +178,7 @@ def test_logon_failures_show_no_password(mariadb, closed_port):
     wrong = {
         url.replace("w%rd", "w%rd2"): (SourceError, "Access denied"),
         url + "?ssl_kay=1": (ConfigError, "Did you mean `ssl_key`"),
+        url + "?ssl_ca=no-such.pem": (ConfigError, "TLS files"),
         f"mysql://me:w%rd@127.0.0.1:{closed_port}/erp": (PassingFault, "Cannot connect"),
     }
     for address, (kind, words) in wrong.items():
@@ -184,3 +186,17 @@ def test_logon_failures_show_no_password(mariadb, closed_port):
             mariadb.open(address).describe(Relation("t"))
         assert type(failure.value) is kind
         assert "w%rd" not in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    ("more", "checks"), [("", (True, True)), ("&ssl_verify_identity=false", (True, False))]
+)
+def test_naming_an_authority_has_the_certificate_checked(mariadb, monkeypatch, more, checks):
+    def connect(**options):
+        assert (options["ssl_verify_cert"], options["ssl_verify_identity"]) == checks
+        raise pymysql.OperationalError(2003, "[SSL: CERTIFICATE_VERIFY_FAILED]")
+
+    monkeypatch.setattr(pymysql, "connect", connect)
+    with pytest.raises(SourceError, match="CERTIFICATE") as failure:
+        mariadb.open(f"{mariadb.url}?ssl_ca=ca.pem{more}").describe(Relation("t"))
+    assert not isinstance(failure.value, PassingFault)

@@ -144,3 +144,9 @@ def test_large_values_come_in_bounded_batches(sqlite):
     batches = sqlite.batches()
     assert sum(map(len, batches)) == 30
     assert max(batch.nbytes for batch in batches) < 9e6
+
+
+def test_a_mistake_that_mentions_a_lock_is_not_retried(sqlite):
+    with pytest.raises(SourceError, match="no such table: blocked") as failure:
+        sqlite.open().describe(Relation(query="SELECT * FROM blocked"))
+    assert type(failure.value) is SourceError

@@ -98,7 +98,7 @@ def test_sqlserver_has_no_row_values_and_no_limit():
     [
         (("NUMBER", 9, 0), pa.int64(), '"C"'),
         (("NUMBER", 38, 0), pa.decimal128(38, 0), '"C"'),
-        (("NUMBER", 5, -2), pa.decimal128(7, 0), '"C"'),
+        (("NUMBER", 5, -2), pa.decimal128(7, 0), 'CAST("C" AS NUMBER(7))'),
         (("NUMBER", 0, -127), pa.string(), "TO_CHAR(\"C\", 'TM9')"),
         (("NUMBER", 126, -127), pa.string(), "TO_CHAR(\"C\", 'TM9')"),
         (("DATE",), TIME, '"C"'),

@@ -20,8 +20,9 @@ from lakemark.sources.sql.pool import Pool
 log = logging.getLogger(__name__)
 
 _PASSING_WORDS = re.compile(
-    "refused|time(d )?out|reset by|network error|broken pipe|deadlock|too many|shutting down|starting up"
-    "|cannot connect|can't create a connection|connection failed|link failure|closed the|snapshot too old",
+    "refused|timed? ?out|reset by|network error|broken pipe|deadlock|too many|shutting down|starting up"
+    "|cannot connect|can't create a connection|connection failed|link failure|closed the|snapshot too old"
+    "|definition has changed|not currently available|currently busy",
     re.IGNORECASE,
 )
 _LARGE_TYPE = re.compile("max|lob|text|long|xml|image|json", re.IGNORECASE)
@@ -68,6 +69,8 @@ class Connections(Pool[sa.Connection]):
                 "Write postgresql://, mysql://, sqlite:///, mssql://, oracle:// or hana://, "
                 "or install the SQLAlchemy dialect of your database.",
             ) from None
+        except (sa.exc.SQLAlchemyError, ValueError) as error:
+            raise ConfigError(f"The driver does not take the URL of {address}: {error}.") from None
 
     def ask(self, sql: str) -> tuple[Any, list[tuple[Any, ...]]]:
         with self.borrow() as connection:
@@ -113,6 +116,9 @@ class Connections(Pool[sa.Connection]):
         fields = cause.args[0] if cause.args and isinstance(cause.args[0], dict) else {}
         reason = str(fields.get("M", cause)).strip().partition("\n")[0]
         is_cut = getattr(error, "connection_invalidated", False) or isinstance(cause, OSError)
+        if not isinstance(error, sa.exc.SQLAlchemyError | OSError):
+            # A fetch into Arrow goes past SQLAlchemy, which has therefore not looked at the error.
+            is_cut = self.engine.dialect.is_disconnect(error, None, None)
         return reason, bool(is_cut or fields.get("C", "").startswith("57") or _PASSING_WORDS.search(reason))
 
 

@@ -35,6 +35,8 @@ _AS_TEXT = {
 #: The scale of FLOAT and of a NUMBER with no declared size.
 _FLOATING_SCALE = -127
 _INT64_DIGITS = 18
+#: The driver gives Arrow such a number's digits unscaled, so that 1200 in a NUMBER(5,-2) would be 120000.
+_ROUNDED = "NUMBER with a negative scale"
 
 
 class Oracle(Vendor):
@@ -46,7 +48,9 @@ class Oracle(Vendor):
         "ALTER SESSION SET TIME_ZONE = '+00:00'",
         "ALTER SESSION SET NLS_NUMERIC_CHARACTERS = '.,' NLS_DATE_FORMAT = 'YYYY-MM-DD HH24:MI:SS'"
         " NLS_TIMESTAMP_FORMAT = 'YYYY-MM-DD HH24:MI:SS.FF'"
-        " NLS_TIMESTAMP_TZ_FORMAT = 'YYYY-MM-DD HH24:MI:SS.FFTZH:TZM'",
+        " NLS_TIMESTAMP_TZ_FORMAT = 'YYYY-MM-DD HH24:MI:SS.FFTZH:TZM' NLS_CALENDAR = GREGORIAN",
+        # In most languages Oracle would sort text in one order and compare it in another.
+        "ALTER SESSION SET NLS_SORT = BINARY NLS_COMP = BINARY",
     )
     begin = ("SET TRANSACTION READ ONLY",)
     clock = "SELECT CAST(SYSTIMESTAMP AS TIMESTAMP), SYS_EXTRACT_UTC(SYSTIMESTAMP) FROM DUAL"
@@ -68,6 +72,8 @@ class Oracle(Vendor):
 
     def output(self, column: Column) -> str:
         name, kind = self.reference(column), column.native_type
+        if kind == _ROUNDED:
+            return f"CAST({name} AS NUMBER({column.type.precision}))"
         # The driver drops the zone.
         name = f"SYS_EXTRACT_UTC({name})" if kind in _ZONED else name
         if not pa.types.is_string(column.type) or kind in (*_TEXTS, "CLOB", "NCLOB", "LONG"):
@@ -121,6 +127,8 @@ def _column(
     if kind == "NUMBER" and precision and scale != _FLOATING_SCALE:
         is_small_whole = scale == 0 and precision <= _INT64_DIGITS
         arrow_type = pa.int64() if is_small_whole else decimal_or_text(precision, scale)
+        if (scale or 0) < 0 and pa.types.is_decimal(arrow_type):
+            kind = _ROUNDED
     elif kind.startswith("TIMESTAMP") and (scale or 0) > 6:
         arrow_type = pa.string()
     else:

@@ -45,6 +45,8 @@ class SqlServer(Vendor):
     settings = (
         "IF EXISTS (SELECT 1 FROM sys.databases WHERE database_id = DB_ID() AND snapshot_isolation_state = 1)"
         " SET TRANSACTION ISOLATION LEVEL SNAPSHOT",
+        # By default a read waits for a writer for ever.
+        "SET LOCK_TIMEOUT 120000",
     )
     clock = "SELECT SYSDATETIME(), SYSUTCDATETIME()"
     open_transactions = (

@@ -91,23 +91,33 @@ class Connections(Pool[pymysql.Connection]):
             if name not in (known := (*_TEXT_OPTIONS, *_FLAG_OPTIONS, "charset")):
                 raise ConfigError(f"A MySQL URL takes no option `{name}`.", suggestion(name, known))
             options[name] = value.lower() in ("true", "1", "yes") if name in _FLAG_OPTIONS else value
+        if "ssl_ca" in options:
+            # By itself, PyMySQL loads the authority and then checks nothing against it.
+            options.setdefault("ssl_verify_identity", options.setdefault("ssl_verify_cert", True))
         options |= {
             "password": options["password"].encode(),
             "charset": "utf8mb4",
             "program_name": "lakemark",
         }
         # Without autocommit, the first read of a table takes the snapshot.
-        connection: pymysql.Connection = pymysql.connect(
-            host=address.host,
-            port=address.port or 3306,
-            user=address.user,
-            database=address.database,
-            **options,
-        )
+        try:
+            connection: pymysql.Connection = pymysql.connect(
+                host=address.host,
+                port=address.port or 3306,
+                user=address.user,
+                database=address.database,
+                **options,
+            )
+        except OSError as error:
+            raise ConfigError(
+                f"The TLS files for {address} cannot be read: {error.strerror}.",
+                "Check `ssl_ca`, `ssl_cert` and `ssl_key` in the URL.",
+            ) from None
         for statement in _SETTINGS:
             connection.query(statement)
         return connection
 
     def _diagnose(self, error: Any, *, connected: bool) -> tuple[str, bool]:
         reason = str(error.args[-1]).partition("\n")[0] or "the connection is closed"
-        return reason, error.args[0] in _PASSING_CODES or isinstance(error, pymysql.InterfaceError)
+        is_cut = error.args[0] in _PASSING_CODES or isinstance(error, pymysql.InterfaceError)
+        return reason, is_cut and "CERTIFICATE_VERIFY_FAILED" not in reason

@@ -78,7 +78,7 @@ class Database:
                 self._connection = self._connection or self._open()
                 yield self._connection
         except sqlite3.Error as error:
-            if "locked" in str(error):
+            if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
                 raise PassingFault(f"{self.path} is locked by a writer.", "Run again.") from None
             if str(error).startswith("Could not decode"):
                 # The rest of the message is the value, which may be protected.
