@@ -8,7 +8,12 @@ Write a `Backend` that can fill your source, and subclass `Conformance` in a pyt
             return MyBackend(tmp_path)
 """
 
-import pytest
+from lakemark.errors import missing_extra
+
+try:
+    import pytest
+except ImportError:
+    raise ImportError(str(missing_extra("`lakemark.testing`", "testing"))) from None
 
 pytest.register_assert_rewrite("lakemark.testing.cases", "lakemark.testing.trial", "lakemark.testing.lake")
 
