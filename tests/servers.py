@@ -54,11 +54,11 @@ def start_mariadb(*settings):
     """Yield the URL of a new MariaDB server's root. `settings` read like `innodb_buffer_pool_size=1G`."""
     _need("pymysql")
     install, server = (_program(name, ["/usr/sbin"]) for name in ("mariadb-install-db", "mariadbd"))
-    port = free_port()
-    url = f"mysql://root@127.0.0.1:{port}/mysql"
     with _folder() as folder:
         common = ["--no-defaults", f"--datadir={folder / 'data'}", "--innodb-flush-log-at-trx-commit=0"]
         _run([install, *common, "--auth-root-authentication-method=normal", "--skip-test-db"], folder)
+        port = free_port()
+        url = f"mysql://root@127.0.0.1:{port}/mysql"
         defaults = ["bind-address=127.0.0.1", f"port={port}", f"socket={folder / 'socket'}"]
         options = [f"--{setting}" for setting in (*defaults, "character-set-server=utf8mb4", *settings)]
         with _serving([server, *common, *options], folder, url, signal.SIGKILL):

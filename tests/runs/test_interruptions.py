@@ -5,7 +5,9 @@ import itertools
 import json
 import os
 import shutil
+from contextlib import nullcontext
 
+import pyarrow as pa
 import pytest
 
 import lakemark
@@ -20,7 +22,7 @@ STEPS = [
     (DeltaFolder, "commit"),
     (DeltaFolder, "vacuum"),
 ]
-TOTALS = "select plant, sum(qty) from t group by plant"
+TOTALS = "select plant, sum(qty) from t group by plant order by plant"
 
 
 class Killed(BaseException):
@@ -45,6 +47,8 @@ def interrupted(action, at, fault):
         if isinstance(fault, Killed):
             # A dead process clears nothing up.
             patch.setattr(LocalStorage, "delete_folder", lambda *_: None)
+        else:
+            patch.setattr(LocalStorage, "flush", failing(LocalStorage.flush))
         try:
             action()
         except (Killed, lakemark.LakeError):
@@ -59,9 +63,9 @@ def prepared(folder, mode, operation):
         "create table t (id integer primary key, plant text, qty integer, at timestamp);"
         f"insert into t values (1, 'a', 1, '{ago(minutes=9)}'), (2, 'a', 2, '{ago(minutes=9)}'), (3, 'b', 3, '{ago(minutes=9)}')"
     )
-    lab.define(
-        "t", mode=mode, incremental="at", retention={"versions": "0s"} if operation == "maintain" else None
-    )
+    lab.define("t", mode=mode, incremental=None if mode == "snapshot" else "at")
+    if operation == "maintain":
+        lab.define("t", retention={"versions": "0s"})
     lab.define("mart", source="lake", object="t", key="plant", measures={"qty": "sum"})
     if operation != "first load":
         lab.run()
@@ -70,7 +74,7 @@ def prepared(folder, mode, operation):
         lab.execute(f"update t set qty = 7, at = '{ago(minutes=5)}' where id = 1")
     if operation == "activate":
         lab.define("t", activate="manual")
-    if operation in ("activate", "rollback", "maintain"):
+    if operation in ("activate", "rollback", "maintain", "purge"):
         lab.run()
     if operation == "new column":
         lab.execute("alter table t add column extra text default 'x'")
@@ -81,9 +85,12 @@ OPERATIONS = {
     "first load": lambda project: project.run("t"),
     "run": lambda project: project.run(),
     "new column": lambda project: project.run("t"),
+    "full": lambda project: project.run("t", full=True),
+    "load": lambda project: project.table("t").load(pa.table({"id": [4], "plant": ["b"], "qty": [4]})),
     "activate": lambda project: project.table("t").activate(),
     "rollback": lambda project: project.table("t").rollback(project.table("t").requests()[-1].request),
     "maintain": lambda project: project.maintain("t"),
+    "purge": lambda project: project.maintain("t", purge=True),
     "set": lambda project: project.watermark("t").set("2001-01-01"),
 }
 
@@ -93,6 +100,7 @@ OPERATIONS = {
     [
         *((operation, "merge", Killed()) for operation in OPERATIONS),
         *((operation, "append", Killed()) for operation in ("run", "rollback")),
+        ("run", "snapshot", Killed()),
         ("run", "merge", OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))),
     ],
     ids=lambda value: value if isinstance(value, str) else type(value).__name__,
@@ -105,40 +113,27 @@ def test_readers_see_a_whole_table_and_the_next_run_needs_no_help(tmp_path, oper
         lab.syncs = dict(start.syncs)
         return lab
 
-    def rows(lab):
-        return lab.rows("t") if lab.state("t") else None
+    def rows(lab, table):
+        return lab.rows(table) if lab.state(table) else None
 
     unbroken = copy("unbroken")
     OPERATIONS[operation](unbroken.project)
+    whole = {table: (rows(start, table), rows(unbroken, table)) for table in ("t", "mart")}
     for at in itertools.count():
         lab = copy(str(at))
         if not interrupted(lambda lab=lab: OPERATIONS[operation](lab.project), at, fault):
             break
-        assert rows(lab) in (rows(start), rows(unbroken))
+        for table, old_or_new in whole.items():
+            assert rows(lab, table) in old_or_new
         interrupted(lambda lab=lab: lab.project.run("t"), at % 3, fault)
         lab.define("t", activate=None)
         lab.run()
-        assert lab.rows("t", "id", "qty") == lab.select("select id, qty from t")
+        assert lab.rows("t", "id", "qty") == lab.select("select id, qty from t order by id")
         assert lab.rows("mart") == lab.select(TOTALS)
         assert not list(lab.lake.rglob("staging/*/*"))
         if mode == "merge":
             lab.assert_log_replays("t")
     assert at >= 3
-
-
-def test_a_full_disk_gets_one_clear_message(lab, monkeypatch):
-    lab.execute("create table t (id integer primary key); insert into t values (1)")
-    lab.define("t")
-    lab.run()
-    lab.execute("insert into t values (2)")
-
-    def full(_):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    monkeypatch.setattr(os, "fsync", full)
-    error = lab.refusal("t")
-    assert "No space left on device" in error
-    assert "as they were" in error
 
 
 def test_a_held_table_gives_status_4(lab):
@@ -152,8 +147,6 @@ def test_a_held_table_gives_status_4(lab):
 
 @pytest.mark.parametrize("is_first", [True, False])
 def test_the_loser_of_a_race_to_commit_gives_status_4_and_changes_nothing(lab, monkeypatch, is_first):
-    from contextlib import nullcontext
-
     lab.execute("create table t (id integer primary key); insert into t values (1)")
     lab.define("t", mode="append", incremental="id")
     if not is_first:

@@ -33,6 +33,9 @@ class Moment:
     mentioning: str = ""
 
 
+START = Moment("lakemark.project:Project.run")
+
+
 @dataclass(frozen=True)
 class Child:
     """A run that has been started and waits at a moment."""
@@ -42,34 +45,36 @@ class Child:
     def go_on(self) -> None:
         self.pipe.send(None)
 
-    def result(self) -> RunResult:
-        assert self.pipe.poll(_PATIENCE), "the run hangs"
-        result: RunResult = self.pipe.recv()
-        return result
+    def ends_within(self, seconds: float) -> bool:
+        return self.pipe.poll(seconds)
+
+    def results(self) -> list[RunResult]:
+        assert self.ends_within(_PATIENCE), "the run hangs"
+        return list(self.pipe.recv())
 
 
 @contextmanager
-def small_slices() -> Iterator[None]:
+def small_slices(rows: int = 1000) -> Iterator[None]:
     """Have a few thousand rows read the way that millions are."""
-    with patch("lakemark.runs.slicing.Sizing", partial(Sizing, rows=1000)):
+    with patch("lakemark.runs.slicing.Sizing", partial(Sizing, rows=rows)):
         yield
 
 
 @contextmanager
-def paused(config: Mapping[str, Any], moment: Moment) -> Iterator[Child]:
+def paused(config: Mapping[str, Any], moment: Moment, slice_rows: int = 1000) -> Iterator[Child]:
     """The process is dead when the block has ended."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(
         [*_IMPORTED_ONCE, *(name for name in sys.modules if name.startswith("lakemark."))]
     )
     ours, theirs = context.Pipe()
-    process = context.Process(target=_run, args=(config, moment, theirs))
+    process = context.Process(target=_run, args=(config, moment, slice_rows, theirs))
     process.start()
     theirs.close()
     try:
         child = Child(ours)
-        early = child.result()
-        assert early is None, f"the run ended before {moment}: {early}"
+        early = child.results()
+        assert not early, f"the run ended before {moment}: {early}"
         yield child
     finally:
         process.kill()
@@ -82,7 +87,7 @@ def kill_at(config: Mapping[str, Any], moment: Moment) -> None:
         pass
 
 
-def _run(config: Mapping[str, Any], moment: Moment, pipe: Connection) -> None:
+def _run(config: Mapping[str, Any], moment: Moment, slice_rows: int, pipe: Connection) -> None:
     home, _, name = moment.method.rpartition(".")
     owner, calls = resolve_name(home), count(1)
     method: Callable[..., Any] = getattr(owner, name)
@@ -90,9 +95,9 @@ def _run(config: Mapping[str, Any], moment: Moment, pipe: Connection) -> None:
     def pausing(*arguments: Any, **options: Any) -> Any:
         texts = " ".join(argument for argument in arguments if isinstance(argument, str))
         if moment.mentioning in texts and next(calls) == moment.nth:
-            pipe.send(None)
+            pipe.send([])
             pipe.recv()
         return method(*arguments, **options)
 
-    with patch.object(owner, name, pausing), small_slices():
-        pipe.send(Project(ProjectConfig(**config)).run()[0])
+    with patch.object(owner, name, pausing), small_slices(slice_rows):
+        pipe.send(Project(ProjectConfig(**config)).run())

@@ -7,7 +7,7 @@ from unittest.mock import patch
 from lakemark.lake.local_storage import LocalStorage
 from lakemark.testing.backend import Odd
 from lakemark.testing.case import BOTH_MODES, cases
-from lakemark.testing.processes import Moment, kill_at, paused, small_slices
+from lakemark.testing.processes import START, Moment, kill_at, paused, small_slices
 from lakemark.testing.relay import Relay
 from lakemark.testing.trial import ITEMS, Ago, Subject, Trial
 
@@ -196,11 +196,10 @@ _FIRST_OR_LATER = {"on a first load": False, "later": True}
 @cases(_FIRST_OR_LATER, BOTH_MODES)
 def two_runs_start_together(trial: Trial, loaded: bool) -> None:
     table = _about_to_load(trial, loaded)
-    start = Moment("lakemark.project:Project.run")
-    with paused(table.config, start) as one, paused(table.config, start) as other:
+    with paused(table.config, START) as one, paused(table.config, START) as other:
         one.go_on()
         other.go_on()
-        assert sorted(child.result().exit_status for child in (one, other)) in ([0, 0], [0, 4])
+        assert sorted(child.results()[0].exit_status for child in (one, other)) in ([0, 0], [0, 4])
     table.check()
     assert table.run().read == 0
 
@@ -223,5 +222,5 @@ def slower_run_loses_where_there_are_no_locks(trial: Trial, loaded: bool) -> Non
             table.sync()
         before = table.state()
         slower.go_on()
-        assert slower.result().exit_status == 4
+        assert slower.results()[0].exit_status == 4
     assert table.state() == before
