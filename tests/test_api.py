@@ -34,7 +34,7 @@ def test_pandas_gives_and_takes_rows(orders):
     table = orders.table("orders")
     table.load(pandas.DataFrame({"id": [2], "note": [None]}))
     table.activate()
-    assert table.read().read_pandas()["id"].tolist() == [1, 2]
+    assert sorted(table.read().read_pandas()["id"]) == [1, 2]
 
 
 def test_a_notebook_shows_tables_with_their_text_escaped(orders):

@@ -42,17 +42,19 @@ class TestOnTwoNodes:
         with two_nodes() as cluster:
             yield cluster
 
-    def test_results_keep_their_order_and_the_limit_holds_across_nodes(self):
+    def test_results_keep_their_order_and_the_limit_holds_across_nodes(self, tmp_path):
         def task(number, tick):
             start = time.time()
-            time.sleep(0.3 if number % 2 else 0.15)
+            (tmp_path / str(number)).touch()
+            # The first two meet, however long a worker takes to start.
+            while len(list(tmp_path.iterdir())) < 2 and time.time() < start + 60:
+                time.sleep(0.01)
+            time.sleep(0.2 if number % 2 else 0.1)
             tick(number)
             return number, ray.get_runtime_context().get_node_id(), start, time.time()
 
         ticks = []
-        executor = RayExecutor()
-        executor.run([partial(task, 0)] * 4, None, unheeded)
-        results = executor.run([partial(task, number) for number in range(8)], 2, ticks.append)
+        results = RayExecutor().run([partial(task, number) for number in range(8)], 2, ticks.append)
         numbers, nodes, starts, ends = zip(*results, strict=True)
         assert numbers == tuple(range(8))
         assert len(set(nodes)) == 2

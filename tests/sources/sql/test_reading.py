@@ -1,11 +1,11 @@
 """What holds for every database."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from datetime import date, datetime
 from decimal import Decimal
 from random import Random
-from threading import Timer
 
 import pyarrow as pa
 import pytest
@@ -151,15 +151,25 @@ def test_a_query_cannot_write(orders):
     assert orders.execute("SELECT count(*) FROM t") == [(4,)]
 
 
-@pytest.mark.parametrize(("name", "sleep"), [("postgres", "pg_sleep(5)::text"), ("mariadb", "sleep(5)")])
-def test_closing_a_session_stops_its_readers(request, name, sleep):
+@pytest.mark.parametrize(
+    ("name", "sleep", "sleepers"),
+    [
+        ("postgres", "pg_sleep(20)::text", "pg_stat_activity WHERE wait_event = 'PgSleep'"),
+        ("mariadb", "sleep(20)", "information_schema.processlist WHERE state = 'User sleep'"),
+    ],
+    ids=["postgres", "mariadb"],
+)
+def test_closing_a_session_stops_its_readers(request, name, sleep, sleepers):
     database = request.getfixturevalue(name)
     database.execute("CREATE TABLE t AS SELECT 1 AS id UNION SELECT 2")
     session, read = database.read(Relation(query=f"SELECT id, {sleep} AS slow FROM t GROUP BY id"))
     reader = session.reader(read)
-    Timer(0.3, session.close).start()
-    with pytest.raises(PassingFault):
-        list(reader())
+    with ThreadPoolExecutor(1) as thread:
+        reading = thread.submit(lambda: list(reader()))
+        while wait([reading], 0.01).not_done and not database.execute(f"SELECT 1 FROM {sleepers}"):
+            pass
+        session.close()
+        assert isinstance(reading.exception(), PassingFault)
 
 
 def test_any_text_survives_as_a_value_and_as_a_literal(database):
