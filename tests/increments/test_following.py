@@ -184,3 +184,22 @@ def test_blank_padded_keys_find_their_twins(lab, postgres_url, header, item):
     execute(postgres_url, "update h set at = localtimestamp; update i set v = 2; delete from i where n = 2")
     lab.run()
     assert lab.rows("i", "n", "v") == [(1, 2)]
+
+
+@pytest.mark.parametrize("event", ["set", "repair"])
+def test_appended_items_are_still_known_after_their_hashes_were_dropped(lab, event):
+    lab.execute(
+        f"create table h (doc integer, at timestamp); insert into h values (1, '{ago(days=9)}'), (2, '{ago(days=1)}');"
+        "create table t (doc integer, item integer); insert into t values (1, 10), (2, 10)"
+    )
+    lab.define("t", incremental={"type": "twin", "table": "h", "mapping": "t-doc=h-doc", "fields": ["at"]})
+    lab.run()
+    lab.execute("insert into t values (2, 20)")
+    if event == "set":
+        lab.project.watermark("t").set(ago(days=2))
+    else:
+        lab.project.verify("t", repair=True)
+    lab.run()
+    lab.execute(f"insert into t values (1, 20); update h set at = '{ago(minutes=1)}' where doc = 1")
+    lab.run()
+    assert lab.rows("t") == [(1, 10), (1, 20), (2, 10), (2, 20)]

@@ -96,7 +96,6 @@ def test_a_run_outlasts_a_restart_of_the_server_in_the_middle_of_its_read(lab, r
     assert_every_change_came_once(lab, result)
 
 
-@pytest.mark.xfail(run=False, reason="Python's handler does not run while psycopg2 waits")
 def test_ctrl_c_stops_a_run_that_waits_for_its_source(lab, postgres_url):
     loaded_and_changed(lab, postgres_url)
     before = lab.state("t")

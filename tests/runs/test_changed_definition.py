@@ -240,3 +240,19 @@ def test_a_source_that_loses_its_primary_key_does_not_cost_the_change_log(stock)
         "create table copy as select * from stock; drop table stock; alter table copy rename to stock"
     )
     assert "key or mode" in stock.refusal("stock")
+
+
+@pytest.mark.parametrize("keys", [{}, {"key": "plant", "measures": {"n": "sum"}}])
+def test_removing_the_increment_does_not_replace_what_has_accumulated(lab, keys):
+    lab.execute(
+        "create table t (plant text, n integer, at timestamp);"
+        f"insert into t values ('a', 1, '{ago(days=9)}'), ('a', 2, '{ago(days=1)}')"
+    )
+    lab.define("t", incremental="at", **keys)
+    lab.run()
+    lab.execute("delete from t where n = 1")
+    lab.define("t", incremental=None)
+    assert "--full" in lab.refusal("t")
+    lab.run(full=True)
+    lab.run()
+    assert lab.frame("t")["n"].sum() == 2

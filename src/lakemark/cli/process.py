@@ -4,8 +4,10 @@ import gc
 import io
 import os
 import signal
+import socket
 import sys
 import threading
+import time
 from typing import NoReturn, TextIO
 
 from lakemark.errors import LakemarkError
@@ -21,15 +23,24 @@ class _StopSignals:
         self.status = 0
         signal.signal(signal.SIGINT, self._stop)
         signal.signal(signal.SIGTERM, self._stop)
+        # Python's handler has to wait while a driver does, so a thread of its own keeps the deadline.
+        self._heard, self._told = socket.socketpair()
+        self._told.setblocking(False)
+        signal.set_wakeup_fd(self._told.fileno())
+        threading.Thread(target=self._keep_deadline, daemon=True).start()
 
     def _stop(self, number: int, _: object) -> None:
         if self.status:
             self.leave()
         self.status = 128 + number
-        deadline = threading.Timer(_GRACE_SECONDS, self.leave)
-        deadline.daemon = True
-        deadline.start()
         raise KeyboardInterrupt
+
+    def _keep_deadline(self) -> None:
+        for number in iter(lambda: self._heard.recv(1)[0], None):
+            if signal.getsignal(number) == self._stop:
+                time.sleep(_GRACE_SECONDS)
+                self.status = 128 + number
+                self.leave()
 
     def leave(self) -> NoReturn:
         try:

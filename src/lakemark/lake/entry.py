@@ -199,7 +199,7 @@ class Entry:
     #: Rises with every commit, and is the version of the Delta app transaction that names this entry.
     number: int = 0
     table_id: str | None = None
-    #: Tells this ledger's request numbers from those of an earlier table of the same name.
+    #: Tells this ledger's request numbers from those of an earlier table of the same name, or an earlier log.
     origin: str = ""
     layout: Layout = Layout()
     files: tuple[DataFile, ...] = ()

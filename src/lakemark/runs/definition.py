@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from hashlib import sha256
 
+from lakemark.columns.sql import mentioned
 from lakemark.config.project import LAKE_SOURCE
 from lakemark.errors import Refused
 from lakemark.increments.start_point import VARIABLE
 from lakemark.lake.entry import LOST_WATERMARK
 from lakemark.runs.survey import Survey
+from lakemark.sources.strays import fixed_filter
+
+_TODAY_IN_SQL = ("current_date", "current_timestamp", "localtimestamp", "now", "today")
 
 
 @dataclass(frozen=True)
@@ -50,10 +54,23 @@ def definition_of(survey: Survey) -> dict[str, str]:
         "looked-up table": digest(
             shape.images == "add" and [each.request for each in shape.lookups.values()]
         ),
+        "date": digest(survey.today if _follows_the_date(survey) else None),
         LOST_WATERMARK: "",
         "key": digest(_key_form(survey)),
         "set of columns": digest(sorted((c.name, str(c.type)) for c in shape.carried)),
     }
+
+
+def _follows_the_date(survey: Survey) -> bool:
+    """A before image has to meet the same filter and formulas as its row did when it came."""
+    sync, shape = survey.sync, survey.design.shape
+    if not survey.session.sends_plain_images or survey.design.mode != "merge":
+        return False
+    is_moving = bool(sync.filter) and survey.filter(sync.filter) != fixed_filter(sync, survey.description)
+    deciding = [
+        sql for name, sql in shape.formulas.items() if shape.images == "add" or name in survey.design.key
+    ]
+    return is_moving or bool(mentioned(_TODAY_IN_SQL, "\n".join([*deciding, shape.deleted_when or ""])))
 
 
 def _key_form(survey: Survey) -> list[object]:
@@ -126,6 +143,9 @@ def restart_for_change(survey: Survey) -> Restart | None:
     always_replaces = design.mode == "snapshot" or (
         design.layout.aggregates("sum") and not (survey.uses_delta or survey.sync.incremental)
     )
+    has_accumulated = state.mode == "append" or (survey.entry.layout.aggregates("sum") and state.position)
+    if always_replaces and has_accumulated and survey.entry.files and survey.sync.source != LAKE_SOURCE:
+        raise _refusal(survey, "increment or mode")
     if not changed or (always_replaces and not state.partial):
         return None
     reason = f"the {' and the '.join(changed)} changed"

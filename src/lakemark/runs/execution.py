@@ -47,6 +47,8 @@ def execute(plan: Plan, draft: Draft) -> RunResult:
         log.info("Reloading, because %s.", plan.restart.reason)
     before = draft.entry
     prepare_table(plan, draft)
+    if prepared := draft.entry.syncs.get(plan.survey.name):
+        plan = replace(plan, state=replace(plan.state, error_stack=prepared.error_stack))
     harvest = read_window(plan, draft)
     draft.warnings += harvest.warnings()
     if _was_emptied_between_pages(plan, harvest):

@@ -54,6 +54,9 @@ def next_state(
     if survey.sync.incremental is None and repeats and repeats.unmatched:
         # Rows that were missing from this read may return. Only the table itself knows them then.
         return replace(state, seen=(), seen_columns=None)
+    if harvest.hashing.grouped_by and plan.repeats_known_by == "table" and not plan.is_complete:
+        # Only the table knows the rows of the groups that were not read.
+        return replace(state, seen=(), seen_columns=None)
     is_idle = plan.repeats_known_by == "hashes" and not (earlier or settlement.after)
     if is_idle and repeats and repeats.count == harvest.records and repeats.unmatched < _STALE_HASHES:
         return state

@@ -94,7 +94,7 @@ class Plan:
         if deletes is None:
             is_table = survey.session.shows_deletes and not self.window.trusts_source
             # A window's query says nothing of a row that has left the filter.
-            hides_rows = self.window.trusts_source and self.widest.where != EVERYTHING
+            hides_rows = self.window.trusts_source and self.read.where != EVERYTHING
             compares = (
                 (is_table or hides_rows) and not self.delta and not survey.design.layout.aggregates("sum")
             )

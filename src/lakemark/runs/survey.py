@@ -54,9 +54,12 @@ class Survey:
         """This sync's rows."""
         return Portion(self.design.shape.owner)
 
+    @property
+    def today(self) -> date:
+        return self.clock.now.astimezone(self.clock.zone).date()
+
     def filter(self, text: str | None) -> Predicate:
-        today = self.clock.now.astimezone(self.clock.zone).date()
-        return parse_filter(text, self.description, today) if text else EVERYTHING
+        return parse_filter(text, self.description, self.today) if text else EVERYTHING
 
     def relation_at(self, start_point: Scalar) -> Relation:
         relation = self.description.relation

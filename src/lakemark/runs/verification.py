@@ -56,6 +56,10 @@ def _plan(survey: Survey, options: Options, *, repair: bool) -> Plan:
     design, name = survey.design, survey.name
     if key_has_changed(survey) or not set(design.shape.schema.names) <= set(survey.entry.layout.schema.names):
         raise Refused(f"The key or the columns of `{name}` have changed.", "Run the sync, then verify it.")
+    if repair and "transformation" in changed_parts(survey):
+        raise Refused(
+            f"The formulas or the protection of `{name}` have changed.", "Run the sync, then repair it."
+        )
     reload = f"Reload it with `lakemark run {name} --full`."
     if repair and (design.layout.aggregates("sum", "min", "max") or (design.adds_up and survey.uses_delta)):
         raise Refused(f"A repair of `{name}` could count rows again that its next run brings.", reload)

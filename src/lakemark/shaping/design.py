@@ -93,7 +93,15 @@ def design_sync(sync: SyncConfig, description: Description, setting: Setting) ->
     protections = {stored(name): method for name, method in sync.protect.items()}
     record_mode = stored(name) if (name := sync.record_mode or description.record_mode) else None
     source_key = {names.get(name) for name in description.key}
-    images = _images(mode, measures, source_key, key) if setting.sends_plain_images else "as_sent"
+    is_coarser = not source_key <= set(key) - set(formulas)
+    images = (
+        _images(mode, measures, bool(source_key), is_coarser) if setting.sends_plain_images else "as_sent"
+    )
+    if sync.deleted_when and is_coarser and "sum" in measures.values() and not setting.sends_plain_images:
+        raise ConfigError(
+            "Under this `key`, one row that `deleted_when` marks would delete the sum of its whole group.",
+            "Leave such rows out with `filter`.",
+        )
     kept = (
         {*key, *measures}
         if images == "add"
@@ -121,8 +129,8 @@ def design_sync(sync: SyncConfig, description: Description, setting: Setting) ->
         stamped_at=datetime.now(UTC),
         owner=setting.owner,
     )
-    _check_protections(shape, protections, key, measures)
-    columns = _table_columns(shape, types, measures, mode, setting.reads_files)
+    _check_protections(sync, shape, protections, key, measures)
+    columns = _table_columns(shape, types, measures, mode, setting)
     if sync.keep_when:
         every = {c.name: c for c in (*setting.stored.live, *columns)}
         holds(
@@ -249,26 +257,32 @@ def _measures(
     return {stored[name]: how for name, how in sync.measures.items()}
 
 
-def _images(
-    mode: Mode, measures: dict[str, str], source_key: set[str | None], key: tuple[str, ...]
-) -> Images:
+def _images(mode: Mode, measures: dict[str, str], has_source_key: bool, is_coarser: bool) -> Images:
     if mode != "merge":
         return "signed"
-    same_grain = bool(source_key) and source_key <= set(key)
-    if "sum" in measures.values() and not same_grain:
+    folds, has_groups = set(measures.values()), is_coarser or not has_source_key
+    has_extremes = bool(folds & {"min", "max"})
+    if ("sum" in folds and (has_groups or has_extremes)) or (has_groups and has_extremes):
+        if overwritten := [name for name, how in measures.items() if how == "overwrite"]:
+            raise ConfigError(
+                f"`{overwritten[0]}` is to be overwritten, but the rows of a group have no last one.",
+                "Make it a `sum`, `min` or `max`.",
+            )
         return "add"
-    if source_key and not same_grain and not {"min", "max"} & set(measures.values()):
+    if is_coarser:
         raise ConfigError(
-            "The key leaves out some of the source table's, so one row's delete would take its whole group along.",
-            "Add those columns to `key`, or give the sync a `sum` measure.",
+            "The key is coarser than the source table's, so one row's delete would take its whole group along.",
+            "Add the other key columns to `key`, or give the sync a `sum` measure.",
         )
-    if {"min", "max"} & set(measures.values()):
-        return "add" if "sum" in measures.values() or not same_grain else "as_sent"
-    return "replace"
+    return "as_sent" if has_extremes else "replace"
 
 
 def _check_protections(
-    shape: Shape, protections: Mapping[str, str], key: tuple[str, ...], measures: Mapping[str, str]
+    sync: SyncConfig,
+    shape: Shape,
+    protections: Mapping[str, str],
+    key: tuple[str, ...],
+    measures: Mapping[str, str],
 ) -> None:
     sources = {carried.name for carried in shape.carried}
     for name, method in protections.items():
@@ -279,14 +293,16 @@ def _check_protections(
                 f"`{name}` is a measure or a formula, and cannot be protected.",
                 "Protect plain source columns.",
             )
-        if shape.deleted_when and mentioned([name], shape.deleted_when):
-            raise ConfigError(
-                f"`deleted_when` cannot see the protected column `{name}`.", "Use another column."
-            )
+        spellings = [name, *(c.source.name for c in shape.carried if c.name == name)]
+        for setting, condition in (("deleted_when", sync.deleted_when), ("keep_when", sync.keep_when)):
+            if condition and mentioned(spellings, condition):
+                raise ConfigError(
+                    f"`{setting}` cannot see the protected column `{name}`.", "Use another column."
+                )
 
 
 def _table_columns(
-    shape: Shape, types: Mapping[str, pa.DataType], measures: Mapping[str, str], mode: Mode, reads_files: bool
+    shape: Shape, types: Mapping[str, pa.DataType], measures: Mapping[str, str], mode: Mode, setting: Setting
 ) -> tuple[TableColumn, ...]:
     found = {c.name: c.stored_type for c in shape.carried if c.is_stored}
     sample = pa.schema([(c.name, c.stored_type) for c in shape.carried]).empty_table()
@@ -302,7 +318,11 @@ def _table_columns(
             )
         if how == "sum" and name not in types:
             found[name] = _room_for_sums(found[name])
-    protections = {c.name: c.protection for c in shape.carried}
+    protections = {c.name: c.protection for c in shape.carried if c.protection}
+    if setting.sends_plain_images and not shape.owner:
+        # What a lake table has come to protect is then protected in the log of its copy too.
+        copied = (c for c in shape.carried if c.source.hint and c.name not in shape.formulas)
+        protections = {c.name: c.source.hint for c in copied} | protections
     columns = [
         TableColumn(name, type_name(kind), measures.get(name), protections.get(name))
         for name, kind in found.items()
@@ -314,7 +334,7 @@ def _table_columns(
         ]
     own_columns = {
         own.SYNC: shape.owner,
-        own.FILE: mode == "append" and reads_files,
+        own.FILE: mode == "append" and setting.reads_files,
         own.MODE: mode == "append" and shape.has_modes,
     }
     return (*columns, *(TableColumn(name, "string") for name, wanted in own_columns.items() if wanted))

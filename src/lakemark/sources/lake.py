@@ -52,7 +52,13 @@ class LakeSession(Session):
     def describe(self, relation: Relation) -> Description:
         layout = self._entry.layout
         columns = [
-            Column(column.name, field.type, column.type, is_measure=column.is_negated)
+            Column(
+                column.name,
+                field.type,
+                column.type,
+                is_measure=column.is_negated,
+                hint=column.protection or "",
+            )
             for column, field in zip(layout.live, layout.schema, strict=True)
         ]
         if not layout.key:

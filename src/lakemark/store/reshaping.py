@@ -76,8 +76,8 @@ class Reshaping:
         return [old.name for old, new in self._pairs() if old.retired and not new.retired]
 
     @property
-    def drops_columns(self) -> bool:
-        return any(new.retired and not old.retired for old, new in self._pairs())
+    def dropped(self) -> set[str]:
+        return {old.name for old, new in self._pairs() if new.retired and not old.retired}
 
     def values(self, rows: pa.Table) -> pa.Table:
         for name, method in self.protected.items():
@@ -109,7 +109,10 @@ class Rewrite:
                 rows, [name for name in self.reshaping.flipped if name in self.reshaping.old.negated]
             )
         rows = self.reshaping.values(rows.drop_columns(self.reshaping.returned if self.is_log else []))
-        rows = rows if self.new is None else conform(rows, self.new)
+        if self.new is None:
+            rows = rows.drop_columns(list(self.reshaping.dropped.intersection(rows.schema.names)))
+        else:
+            rows = conform(rows, self.new)
         if self.is_log:
             rows = flip_signs(
                 rows, [name for name in self.reshaping.flipped if name in self.reshaping.new.negated]
@@ -142,7 +145,7 @@ def reshape(draft: Draft, layout: Layout, protector: Protector) -> None:
             None,
             aggregate=False,
         )
-    elif reshaping.converted or reshaping.drops_columns:
+    elif reshaping.converted or reshaping.dropped:
         schemas = (old.schema, layout.schema) if layout.key else (file_schema(old), file_schema(layout))
         draft.update(files=rewritten(entry.files, schemas))
     if reshaping.converted or reshaping.flipped or reshaping.returned:
@@ -151,9 +154,12 @@ def reshape(draft: Draft, layout: Layout, protector: Protector) -> None:
             log=rewritten(entry.log, schemas, is_log=True),
             waiting=tuple(replace(load, files=rewritten(load.files, schemas)) for load in entry.waiting),
         )
+    if reshaping.protected or reshaping.returned:
+        # Values have changed with no image to say so. Whoever follows this table has to read it anew.
+        draft.update(origin="")
     added = tuple(sorted(set(layout.schema.names) - set(old.schema.names) - {own.SYNC}))
     draft.update(waiting=tuple(replace(load, absent=load.absent + added) for load in draft.entry.waiting))
-    for sync, state in entry.syncs.items() if reshaping.protected else ():
+    for sync, state in entry.syncs.items() if reshaping.protected or reshaping.dropped else ():
         draft.set_state(
             sync, replace(state, error_stack=draft.keep(rewritten(state.error_stack, (None, None))))
         )

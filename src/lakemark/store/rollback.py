@@ -101,6 +101,7 @@ def _restore_files(draft: Draft, loads: list[Request], own_number: int) -> Chang
     before = _entry_before(draft, first)
     if before is None or before.layout.key or not all(draft.storage.stat(file.path) for file in before.files):
         raise _too_old(first.info.request, "the table's files from before it are gone")
+    _refuse_unprotecting(draft, before, first)
     changes = sum(
         (Changes(inserted=load.info.deleted, deleted=load.info.inserted) for load in loads), Changes()
     )
@@ -114,12 +115,22 @@ def _restore_files(draft: Draft, loads: list[Request], own_number: int) -> Chang
 
 def _state_before(draft: Draft, sync: str, load: Request) -> SyncState:
     if (before := _entry_before(draft, load)) is not None:
-        return before.syncs.get(sync, SyncState())
+        state = before.syncs.get(sync, SyncState())
+        if state.error_stack:
+            _refuse_unprotecting(draft, before, load)
+        return state
     if draft.entry.layout.aggregates("sum"):
         raise _too_old(load.info.request, "the watermark from before it is past `retention`")
     # Without the old watermark the next run has to read everything, as after a changed definition.
     state = draft.entry.syncs[sync]
     return replace(state, definition=state.definition | {LOST_WATERMARK: "lost"}, watermark=None)
+
+
+def _refuse_unprotecting(draft: Draft, before: Entry, load: Request) -> None:
+    plain = {column.name for column in before.layout.columns if not column.protection}
+    for column in draft.entry.layout.columns:
+        if column.protection and column.name in plain:
+            raise _too_old(load.info.request, f"it would bring back the plain values of `{column.name}`")
 
 
 def _entry_before(draft: Draft, request: Request) -> Entry | None:

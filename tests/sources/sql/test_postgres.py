@@ -351,3 +351,34 @@ import lakemark.sources.sql.postgres.session
 assert "sqlalchemy" not in sys.modules
 """
     assert "`postgres` extra" in subprocess.check_output([sys.executable, "-c", script], text=True)
+
+
+@pytest.mark.parametrize(
+    "refill",
+    [
+        "TRUNCATE t; INSERT INTO t VALUES (2)",
+        "CREATE TABLE u AS SELECT 2 AS id; DROP TABLE t CASCADE; ALTER TABLE u RENAME TO t",
+    ],
+)
+def test_a_table_that_is_refilled_after_the_snapshot_is_not_taken_for_empty(postgres, refill):
+    postgres.execute("CREATE TABLE t AS SELECT 1 AS id")
+    session = postgres.open()
+    session.clock()
+    session.describe(Relation("t"))
+    postgres.execute(refill)
+    with pytest.raises(PassingFault, match="`t` was replaced"):
+        postgres.batches(session=session)
+    assert postgres.values() == [2]
+
+
+def test_a_view_is_worked_out_in_the_zone_of_the_database(postgres):
+    postgres.execute(
+        f"ALTER DATABASE {postgres.url.rpartition('/')[2]} SET TimeZone = 'Asia/Tokyo'",
+        "CREATE TABLE base AS SELECT timestamptz '2025-01-01 20:00+00' AS at",
+        "CREATE VIEW t AS SELECT at, at::date AS day FROM base",
+    )
+    instant = datetime(2025, 1, 1, 20, tzinfo=UTC)
+    assert postgres.table().to_pylist() == [{"at": instant, "day": date(2025, 1, 2)}]
+    assert postgres.values("t", lambda column: Compare(column("at"), "=", instant.replace(tzinfo=None))) == [
+        instant
+    ]

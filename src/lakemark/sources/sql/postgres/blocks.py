@@ -13,6 +13,7 @@ from lakemark.selection.relations import Column
 from lakemark.sources.sql.batches import typed_or_text
 
 _PARSING = csv.ParseOptions(delimiter="\t", quote_char=False, ignore_empty_lines=False)
+_SENT_AS = {pa.binary(): pa.string(), pa.timestamp("us", "UTC"): pa.timestamp("us")}
 _BACKSLASH = ord("\\")
 #: What each byte means after a backslash.
 _MEANINGS = np.frombuffer(bytes.maketrans(b"bfnrtv", b"\b\f\n\r\t\v"), np.uint8)
@@ -23,7 +24,7 @@ def parse_block(block: bytes, columns: Sequence[Column]) -> pa.RecordBatch:
     if block.startswith(BOM_UTF8):
         # The parser drops one mark, and this one is part of a value.
         block = BOM_UTF8 + block
-    types = [pa.string() if pa.types.is_binary(column.type) else column.type for column in columns]
+    types = [_SENT_AS.get(column.type, column.type) for column in columns]
     try:
         arrays = _parse(block, types)
     except pa.ArrowInvalid:
@@ -37,8 +38,13 @@ def parse_block(block: bytes, columns: Sequence[Column]) -> pa.RecordBatch:
             ) from None
     if b"\\" in block:
         arrays = [_unescaped(array) if pa.types.is_string(array.type) else array for array in arrays]
-    arrays = [_from_hex(a) if pa.types.is_binary(c.type) else a for a, c in zip(arrays, columns, strict=True)]
-    return pa.record_batch(arrays, [column.name for column in columns])
+    return pa.record_batch(list(map(_as_declared, arrays, columns)), [column.name for column in columns])
+
+
+def _as_declared(values: pa.Array, column: Column) -> pa.Array:
+    if pa.types.is_binary(column.type):
+        return _from_hex(values)
+    return values.cast(column.type) if pa.types.is_timestamp(values.type) else values
 
 
 def _parse(block: bytes, types: Sequence[pa.DataType]) -> list[pa.Array]:

@@ -24,7 +24,6 @@ _SETTINGS = "; ".join(
     for setting in (
         "DateStyle = ISO",
         "IntervalStyle = postgres",
-        "TimeZone = 'UTC'",
         "extra_float_digits = 3",
         "bytea_output = hex",
         "standard_conforming_strings = on",
@@ -32,10 +31,12 @@ _SETTINGS = "; ".join(
         "jit = off",
         "synchronize_seqscans = off",
         "idle_in_transaction_session_timeout = 0",
+        "statement_timeout = 0",
         # A TRUNCATE that waits for our first connection would block the others for ever.
         "lock_timeout = '2min'",
     )
 )
+_SETTINGS += "; SELECT set_config(name, '0', true) FROM pg_settings WHERE name = 'transaction_timeout'"
 _BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 #: SQLSTATE classes and codes: connection, rollback, resources, operator intervention, lock not available.
 _PASSING_STATES = ("08", "40", "53", "57", "55P03")
@@ -44,7 +45,13 @@ _PASSING_WORDS = ("refused", "timeout", "timed out", "closed", "system is", "too
 _FREE_CONNECTIONS = """
 SELECT pg_stat_clear_snapshot();
 SELECT current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int
+       - coalesce(current_setting('reserved_connections', true)::int, 0)
        - count(*) FROM pg_stat_activity WHERE datid IS NOT NULL AND usesysid IS NOT NULL"""
+# `pg_class` is read through the snapshot, while the functions see the catalogue as it is now.
+_REPLACED = """
+SELECT relation::regclass::text FROM pg_locks LEFT JOIN pg_class ON oid = relation
+WHERE pid = pg_backend_pid() AND coalesce(relfilenode, 1) NOT IN (0, pg_relation_filenode(relation))
+  AND pg_relation_filenode(relation) IS NOT NULL AND pg_get_indexdef(relation) IS NULL"""
 
 
 class Connections(Pool[Connection]):
@@ -74,6 +81,13 @@ class Connections(Pool[Connection]):
             [(self.snapshot,)] = cursor.fetchall()
             # A failed or cancelled statement now ends only the savepoint, and the snapshot lives on.
             cursor.execute("SAVEPOINT reading")
+
+    def check_snapshot(self, connection: Connection) -> None:
+        """To a snapshot, a table that was truncated, rewritten or swapped after it was taken looks empty."""
+        with connection.cursor() as cursor:
+            cursor.execute(_REPLACED)
+            if replaced := cursor.fetchone():
+                raise PassingFault(f"`{replaced[0]}` was replaced while the run was under way.", "Run again.")
 
     def wait_for_room(self, retry: Retry) -> None:
         """Wait until the server has a connection to spare. Waiting cannot free those of our other readers."""
@@ -107,8 +121,9 @@ class Connections(Pool[Connection]):
                 )
             except psycopg2.Error:
                 connection.close()
-                raise PassingFault(
-                    f"The connection to {address} that held the snapshot was lost.", "Run again."
+                # As a driver's error, this lets readers take turns on the connections that they have.
+                raise psycopg2.OperationalError(
+                    "the snapshot's connection is closed, or on another server"
                 ) from None
         return connection
 

@@ -39,6 +39,7 @@ class CopyReader:
                 batch = parse_block(block, self.columns)
                 log.log(TRACE, "%d rows in %d bytes", len(batch), len(block))
                 yield from pages(batch, self.page_size)
+            self.connections.check_snapshot(connection)
 
 
 class _Blocks:

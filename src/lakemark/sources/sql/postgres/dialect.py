@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, date, datetime
 
 import pyarrow as pa
 
@@ -29,6 +29,10 @@ WHERE pg_is_in_recovery() AND age(mod(oldest, 4294967296)::text::xid) > 0"""
 _OF_ANY_LENGTH = {"character": "bpchar", "character[]": "bpchar[]", "bit": "varbit"}
 
 
+def _is_instant(column: Column) -> bool:
+    return column.native_type.endswith(" with time zone") and column.native_type.startswith("timestamp")
+
+
 class PostgresDialect(Dialect):
     def term(self, column: Column) -> str:
         cast = {"money": "::numeric", "json": "::text", "xml": "::text"}.get(column.native_type, "")
@@ -37,6 +41,9 @@ class PostgresDialect(Dialect):
     def output(self, column: Column) -> str:
         if column.native_type == "bytea":
             return f"encode({self.reference(column)}, 'hex')"
+        if _is_instant(column):
+            # The session keeps the user's zone, on which the results of views and queries depend.
+            return f"({self.reference(column)} AT TIME ZONE INTERVAL '0')"
         return self.term(column)
 
     def as_text(self, column: Column) -> str:
@@ -47,6 +54,8 @@ class PostgresDialect(Dialect):
         is_number = not isinstance(value, str | bytes)
         if is_number and (pa.types.is_floating(column.type) or pa.types.is_string(column.type)):
             return self.text(str(value))
+        if _is_instant(column) and isinstance(value, date) and not getattr(value, "tzinfo", None):
+            value = datetime.fromisoformat(value.isoformat()).replace(tzinfo=UTC)
         return super().operand(column, value)
 
     def row_list(self, columns: Sequence[Column], rows: Rows) -> str:

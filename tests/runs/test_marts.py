@@ -1,0 +1,62 @@
+"""Tables of sums under a coarser key, where a wrong image would never be noticed."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from lakemark.sources.lake import LakeSession
+from tests.lab import ago
+
+
+@pytest.fixture
+def items(lab):
+    lab.execute(
+        "create table t (day date primary key, plant text, amount integer, price integer);"
+        "insert into t values ('2025-01-01', 'a', 10, 7), ('2025-01-02', 'a', 5, 7)"
+    )
+    lab.define("t")
+    lab.define("mart", source="lake", object="t", key="plant", measures={"amount": "sum"})
+    return lab
+
+
+def test_a_measure_that_is_dropped_and_taken_back_counts_once(items):
+    items.run()
+    items.define("t", drop_columns=["amount"])
+    assert [result.status for result in items.project.run()] == ["ok", "failed"]
+    items.define("t", drop_columns=None)
+    items.run()
+    assert items.rows("mart") == [("a", 15)]
+
+
+def test_a_formula_makes_a_key_coarser_under_the_same_name(items):
+    items.define("mart", key="day", columns={"day": "date_trunc('month', day)::date"})
+    items.run()
+    items.execute("update t set amount = 6 where day = '2025-01-02'")
+    items.run()
+    assert items.rows("mart", "amount") == [(16,)]
+
+
+def test_a_moving_filter_takes_away_only_what_it_added(items, monkeypatch):
+    soon, later = ago(days=-3)[:10], ago(days=-4)[:10]
+    items.execute(f"insert into t values ('{soon}', 'a', 100, 7), ('{later}', 'a', 1000, 7)")
+    items.define("mart", filter="day<=[TODAY]")
+    items.define("copy", source="lake", object="t", filter="day<=[TODAY]")
+    items.run()
+    clock, then = LakeSession.clock, datetime.now(UTC) + timedelta(days=7)
+    monkeypatch.setattr(LakeSession, "clock", lambda session: replace(clock(session), now=then))
+    items.execute("delete from t where amount = 100")
+    items.run()
+    assert items.rows("mart") == [("a", 1015)]
+    assert items.rows("copy") == items.rows("t")
+
+
+def test_a_group_has_no_last_value_to_overwrite_with(items):
+    items.run("t")
+    items.define("mart", measures={"amount": "sum", "price": "overwrite"})
+    assert "`price` is to be overwritten" in items.refusal("mart")
+
+
+def test_one_marked_row_does_not_delete_the_sum_of_its_group(items):
+    items.define("t", key="plant", measures={"amount": "sum"}, deleted_when="price = 0")
+    assert "`filter`" in items.refusal("t")
