@@ -30,6 +30,7 @@ TYPES = [
     ("date", "9999-12-31", date(9999, 12, 31)),
     ("date", "infinity", "infinity"),
     ("timestamp", "-infinity", "-infinity"),
+    ("timestamptz", "infinity", "infinity"),
     ("timestamptz", "2025-01-01 01:00+01", datetime(2025, 1, 1, tzinfo=UTC)),
 ]
 

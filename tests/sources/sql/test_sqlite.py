@@ -20,7 +20,11 @@ from lakemark.sources.sql.sqlite.times import FUNCTION
         ("INTEGER", "9007199254740995", 9007199254740995),
         ("INTEGER", "2.5", "2.5"),
         ("INTEGER", "'n/a'", "n/a"),
+        ("INTEGER", "9007199254740991", 9007199254740991),
         ("REAL", "3", 3.0),
+        ("DECIMAL(15,2)", "0.1 + 0.2", "0.30000000000000004"),
+        ("DECIMAL(15,2)", "-9999999999999.99", Decimal("-9999999999999.99")),
+        ("DECIMAL(38,20)", "0.1", Decimal("0.1")),
         ("DECIMAL(15,2)", "19.95", Decimal("19.95")),
         ("DECIMAL(15,2)", "19.955", "19.955"),
         ("DECIMAL(15,2)", "'n/a'", "n/a"),
@@ -47,6 +51,11 @@ def test_a_value_fits_its_declared_type_or_is_text(sqlite, declared, stored, exp
     values = sqlite.values()
     assert values == [expected, None]
     assert type(values[0]) is type(expected)
+
+
+def test_a_bad_value_leaves_its_neighbours_readable(sqlite):
+    sqlite.execute("CREATE TABLE t (v INTEGER)", "INSERT INTO t VALUES (2.5), (100000000000000)")
+    assert sqlite.values() == ["2.5", "100000000000000"]
 
 
 def test_bytes_in_a_text_column_name_the_column(sqlite):

@@ -34,9 +34,12 @@ def fetch_batches(fetch: Fetch, schema: pa.Schema, page_size: int | None) -> Ite
     pending: list[pa.RecordBatch] = []
     size = count = 0
     row_type = pa.struct(schema)
+    checked = [(itemgetter(at), field.type) for at, field in enumerate(schema) if field.type.id in _ONLY_FROM]
     wanted = 8
     while rows := fetch(min(wanted, page_size - count) if page_size else wanted):
-        piece = _batch(rows, row_type)
+        piece = _batch(
+            rows, row_type, all(_converts_exactly(map(pick, rows), kind) for pick, kind in checked)
+        )
         if pending and piece.schema != pending[0].schema:
             yield pa.concat_batches(pending)
             pending, size, count = [], 0, 0
@@ -63,6 +66,16 @@ def typed_or_text(text: pa.Array, wanted: pa.DataType, *, within_range: bool = F
     return typed
 
 
+def as_text(values: pa.Array, name: str) -> pa.Array:
+    try:
+        return values.cast(pa.string())
+    except pa.ArrowInvalid:
+        raise DataError(
+            f"Column `{name}` holds bytes that are not UTF-8 text, although it is not a binary column.",
+            "Correct the value at the source, or leave the column out with `drop_columns`.",
+        ) from None
+
+
 def pages(batch: pa.RecordBatch, page_size: int | None) -> Iterator[pa.RecordBatch]:
     step = page_size or len(batch) or 1
     return (batch.slice(start, step) for start in range(0, len(batch), step))
@@ -77,9 +90,9 @@ def schema_of(columns: Sequence[Column], carrier: Callable[[Column], pa.DataType
     return pa.schema([(column.name, carrier(column)) for column in columns])
 
 
-def _batch(rows: Sequence[tuple[Any, ...]], row_type: pa.StructType) -> pa.RecordBatch:
+def _batch(rows: Sequence[tuple[Any, ...]], row_type: pa.StructType, is_exact: bool) -> pa.RecordBatch:
     with suppress(*_MISFIT):
-        if all(_converts_exactly(map(itemgetter(at), rows), f.type) for at, f in enumerate(row_type)):
+        if is_exact:
             return pa.RecordBatch.from_struct_array(pa.array(rows, row_type))
     return pa.record_batch(list(map(_array, zip(*rows, strict=True), row_type)), row_type.names)
 
@@ -93,22 +106,19 @@ def _array(values: Sequence[Any], field: pa.Field) -> pa.Array:
     with suppress(*_MISFIT):
         if _converts_exactly(values, field.type):
             return pa.array(values, field.type)
-    try:
-        return pa.array([_spelt(value) for value in values], pa.string())
-    except UnicodeError:
-        raise DataError(
-            f"Column `{field.name}` holds bytes that are not UTF-8 text, although it is not a binary column.",
-            "Correct the value at the source, or leave the column out with `drop_columns`.",
-        ) from None
+    if pa.types.is_floating(field.type):
+        # Whole numbers that are too large for a float.
+        with suppress(*_MISFIT):
+            if _converts_exactly(values, pa.int64()):
+                return pa.array(values, pa.int64())
+    return as_text(pa.array(map(_spelt, values), pa.binary(), size=len(values)), field.name)
 
 
-def _spelt(value: Any) -> str | None:
+def _spelt(value: Any) -> str | bytes | None:
     match value:
-        case None:
-            return None
-        case bytes():
-            return value.decode()
+        case None | bytes():
+            return value
         case Decimal():
             return format(value, "f")
         case _:
-            return str(value)
+            return str(value).encode(errors="surrogatepass")

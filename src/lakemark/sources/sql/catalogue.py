@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from lakemark.columns.types import MAX_DIGITS
 from lakemark.names import find_name
 from lakemark.selection.relations import Column
 
-MAX_DIGITS = 38
 _NAME_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|\[([^\]]+)\]|([^.]+)')
 
 

@@ -13,7 +13,7 @@ from lakemark.errors import ConfigError, SourceError, missing_extra
 from lakemark.names import TRACE
 from lakemark.selection.relations import Column
 from lakemark.sources.sql.address import Address
-from lakemark.sources.sql.batches import fetch_batches, pages, schema_of
+from lakemark.sources.sql.batches import fetch_batches, pages, schema_of, typed_or_text
 from lakemark.sources.sql.generic.vendor import Vendor
 from lakemark.sources.sql.pool import Pool
 
@@ -88,15 +88,19 @@ class Connections(Pool[sa.Connection]):
     def _fetch(
         self, connection: sa.Connection, select: str, columns: Sequence[Column], page_size: int | None
     ) -> Iterator[pa.RecordBatch]:
+        names = [column.name for column in columns]
         is_large = any(_LARGE_TYPE.search(column.native_type) for column in columns)
         rows = page_size or (_ARROW_ROWS_IF_LARGE if is_large else _ARROW_ROWS)
         if fetched := self._vendor.arrow_batches(connection.connection.driver_connection, select, rows):
             log.debug("%s", select)
-            names = [column.name for column in columns]
             return (pa.record_batch(list(map(_declared, batch.columns, columns)), names) for batch in fetched)
         result = _execute(connection, select, stream_results=True, max_row_buffer=256)
-        schema = schema_of(columns, lambda column: column.type)
-        return fetch_batches(lambda count: list(map(tuple, result.fetchmany(count))), schema, page_size)
+        schema = schema_of(columns, lambda c: pa.string() if self._vendor.comes_as_text(c) else c.type)
+        batches = fetch_batches(lambda count: list(map(tuple, result.fetchmany(count))), schema, page_size)
+        return (pa.record_batch(list(map(self._parsed, batch.columns, columns)), names) for batch in batches)
+
+    def _parsed(self, values: pa.Array, column: Column) -> pa.Array:
+        return typed_or_text(values, column.type) if self._vendor.comes_as_text(column) else values
 
     def _open(self) -> sa.Connection:
         try:

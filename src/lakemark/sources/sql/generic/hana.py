@@ -24,8 +24,12 @@ class Hana(Vendor):
         " WHERE TRANSACTION_STATUS <> 'INACTIVE' AND UPDATE_TRANSACTION_ID > 0",
     )
 
+    @staticmethod
+    def comes_as_text(column: Column) -> bool:
+        return column.native_type == "TIMESTAMP"
+
     def output(self, column: Column) -> str:
-        if column.native_type == "TIMESTAMP":
+        if self.comes_as_text(column):
             # The driver would drop the seventh digit. As text, one that is not zero is noticed.
             return f"TO_VARCHAR({self.reference(column)}, 'YYYY-MM-DD HH24:MI:SS.FF7')"
         return super().output(column)

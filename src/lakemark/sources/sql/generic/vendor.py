@@ -46,6 +46,11 @@ class Vendor(Dialect):
         """The driver's own Arrow fetch, if it has one."""
         return None
 
+    @staticmethod
+    def comes_as_text(column: Column) -> bool:
+        """Whether `output` spells the values of a typed column, for Arrow to parse."""
+        return False
+
     def rendered(self, element: sa.ClauseElement) -> str:
         """SQLAlchemy's spelling, less the doubling of % that only statements with parameters need."""
 

@@ -12,9 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakemark.errors import DataError
 from lakemark.selection.relations import Column
-from lakemark.sources.sql.batches import BATCH_BYTES, typed_or_text
+from lakemark.sources.sql.batches import BATCH_BYTES, as_text, typed_or_text
 
 _HEADER = 4
 #: A packet of this length is continued in the next.
@@ -127,13 +126,7 @@ def _typed(values: pa.Array, column: Column) -> pa.Array:
     if pa.types.is_binary(column.type):
         return values
     if pa.types.is_string(column.type):
-        try:
-            return values.cast(pa.string())
-        except pa.ArrowInvalid:
-            raise DataError(
-                f"Column `{column.name}` holds text that is not UTF-8.",
-                "Correct the value at the source, or leave the column out with `drop_columns`.",
-            ) from None
+        return as_text(values, column.name)
     text = values.view(pa.string())
     if not pa.types.is_temporal(column.type):
         return typed_or_text(text, column.type, within_range=True)

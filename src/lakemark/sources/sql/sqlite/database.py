@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lakemark.errors import DataError, PassingFault, SourceError
+from lakemark.errors import PassingFault, SourceError
 from lakemark.names import TRACE
 from lakemark.selection.relations import Column
 from lakemark.sources.sql.batches import fetch_batches, schema_of
@@ -36,7 +36,8 @@ class Database:
     def query(self, sql: str, *parameters: str) -> list[tuple[Any, ...]]:
         log.debug("%s", sql)
         with self._using() as connection:
-            return connection.execute(sql, parameters).fetchall()
+            rows = connection.execute(sql, parameters).fetchall()
+        return [tuple(v.decode(errors="replace") if isinstance(v, bytes) else v for v in row) for row in rows]
 
     def begin(self) -> None:
         """From here on the file is seen as it is now."""
@@ -80,13 +81,6 @@ class Database:
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
                 raise PassingFault(f"{self.path} is locked by a writer.", "Run again.") from None
-            if str(error).startswith("Could not decode"):
-                # The rest of the message is the value, which may be protected.
-                column = str(error).partition("column '")[2].partition("' with text")[0]
-                raise DataError(
-                    f"Column `{column}` holds text that is not UTF-8.",
-                    "Correct the value at the source, or leave the column out with `drop_columns`.",
-                ) from None
             raise SourceError(
                 f"Cannot read {self.path}: {error}.", "Check the source's URL and the sync's definition."
             ) from None
@@ -101,5 +95,7 @@ class Database:
         connection = sqlite3.connect(
             uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
+        # Arrow checks and takes UTF-8 much faster than Python decodes it.
+        connection.text_factory = bytes
         connection.create_function(times.FUNCTION, 1, times.canonical, deterministic=True)
         return connection
