@@ -2,12 +2,13 @@ import json
 import threading
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import pairwise
 from queue import SimpleQueue
 
 import pytest
 
 import lakemark
-from lakemark.errors import ConfigError, LakeError, TableHeld
+from lakemark.errors import ConfigError, LakeError, PassingFault, Refused, TableHeld
 from lakemark.scheduling.queue import Job, Queue
 from lakemark.scheduling.scheduler import Scheduler
 from lakemark.scheduling.times import Schedule
@@ -44,6 +45,20 @@ def test_jobs_share_a_source_take_turns_on_a_table_and_never_overlap():
     assert sorted(done) == ["a", "a", "after", "b", "c", "same table"]
 
 
+def test_a_plan_or_preview_takes_one_of_the_sources_connections(monkeypatch):
+    monkeypatch.setattr("lakemark.scheduling.queue.SECONDS_TO_BORROW", 0)
+    release = threading.Event()
+    queue = Queue(lambda job: release.wait())
+    with queue.borrowed("erp", 2):
+        queue.add(Job("run", name, name, source="erp", limit=2, share=2) for name in "ab")
+        assert [job.share for job in queue.jobs() if job.running] == [1]
+    assert [job.share for job in queue.jobs() if job.running] == [1, 1]
+    with pytest.raises(Refused, match="All 2 of the `connections`"), queue.borrowed("erp", 2):
+        pass
+    release.set()
+    assert queue.wait_until_idle(20)
+
+
 def test_a_failure_alerts_is_late_and_skips_what_comes_after(tmp_path):
     (tmp_path / "lakemark.yaml").write_text(
         "sources: {erp: 'sqlite:///missing.db'}\ndefaults: {source: erp, object: t, schedule: 1h}\n"
@@ -57,6 +72,22 @@ def test_a_failure_alerts_is_late_and_skips_what_comes_after(tmp_path):
     assert [scheduler.outcomes[name].result.status for name in "ab"] == ["failed", "skipped"]
     assert json.loads((tmp_path / "alert.json").read_text())["sync"] == "a"
     assert scheduler.project.status("a")[0].late
+
+
+def test_a_run_that_has_read_nothing_shows_its_step_and_can_be_stopped(tmp_path, monkeypatch):
+    def busy(*_):
+        steps.extend(job.progress.step for job in scheduler.queue.jobs())
+        scheduler.queue.cancel("a")
+        raise PassingFault("The source is busy.")
+
+    monkeypatch.setattr("lakemark.runs.environment.Environment.source", busy)
+    sync = {"source": "erp", "object": "t", "retry": {"count": 1, "delay": 600}}
+    config = lakemark.ProjectConfig(sources={"erp": "sqlite:///erp.db"}, syncs={"a": sync}, folder=tmp_path)
+    scheduler, steps = Scheduler(lakemark.Project(config)), []
+    scheduler.run_now("a")
+    assert scheduler.queue.wait_until_idle(20)
+    assert steps == ["connecting"]
+    assert "was stopped" in scheduler.outcomes["a"].result.error
 
 
 def test_a_webhook_gets_the_failed_result(tmp_path):
@@ -129,7 +160,9 @@ def test_syncs_run_side_by_side_within_a_sources_connections(tmp_path, postgres_
         f"GRANT SELECT ON slow TO {role}",
     )
     url = postgres_url.replace("postgres@", f"{role}:a-password@")
-    sync = {"source": "erp", "object": "slow", "key": ["id"], "schedule": "1h", "retry": {"count": 0}}
+    # The server may still count a connection that has just been closed, but not for as long as a read lasts.
+    retry = {"count": 1, "delay": 0.1}
+    sync = {"source": "erp", "object": "slow", "key": ["id"], "schedule": "1h", "retry": retry}
     config = lakemark.ProjectConfig(
         sources={"erp": {"type": "sql", "url": url, "connections": 2}},
         syncs=dict.fromkeys("abcd", sync),
@@ -141,8 +174,8 @@ def test_syncs_run_side_by_side_within_a_sources_connections(tmp_path, postgres_
     errors = [results.get(timeout=60).error for _ in "abcd"]
     assert scheduler.stop()
     assert errors == [None] * 4
-    a, b = (scheduler.project.table(name).read().read_all()["at"].to_pylist() for name in "ab")
-    assert min(a) < max(b) and min(b) < max(a)
+    reads = [scheduler.project.table(name).read().read_all()["at"].to_pylist() for name in "abcd"]
+    assert any(min(later) < max(earlier) for earlier, later in pairwise(sorted(reads, key=min)))
 
 
 @pytest.mark.parametrize(

@@ -231,7 +231,7 @@ class DeltaFolder:
                     actions.append(RemoveAction(self._name(path), data_change, now, self.live[path], {}))
                 table.create_write_transaction(actions, "append", schema, **options)
             else:
-                _allow_zoneless_times(table, schema)
+                self._allow_zoneless_times(table, schema)
                 version = table.version() + 1
                 table.create_write_transaction(actions, "overwrite", schema, **options)
         except (DeltaError, OSError) as error:
@@ -243,8 +243,20 @@ class DeltaFolder:
                 raise LakeError(
                     f"The commit to `{self.folder}` failed: {error}", "Check the lake's storage."
                 ) from None
-        self._flush(version)
         return DeltaFolder(self.storage, self.folder, version)
+
+    def _allow_zoneless_times(self, table: "DeltaTable", schema: pa.Schema) -> None:
+        from deltalake import CommitProperties, TableFeatures
+
+        if pa.timestamp("us") in schema.types and "timestampNtz" not in (
+            table.protocol().reader_features or []
+        ):
+            table.alter.add_feature(
+                TableFeatures.TimestampWithoutTimezone,
+                allow_protocol_versions_increase=True,
+                commit_properties=CommitProperties(max_commit_retries=0),
+            )
+            self._flush(table.version())
 
     def vacuum(self, keep: timedelta) -> None:
         """Remove the files and the log of versions older than `keep`."""
@@ -267,6 +279,10 @@ class DeltaFolder:
             table.create_checkpoint()
             self._flush(table.version())
             table.cleanup_metadata()
+
+    def flushed(self) -> Commit:
+        self._flush(self.version)
+        return self.last_commit
 
     def _flush(self, version: int) -> None:
         """`deltalake` leaves what it writes in the system's cache."""
@@ -294,17 +310,6 @@ class DeltaFolder:
 
 def overtaken(table: str) -> TableHeld:
     return TableHeld(f"Another writer committed to `{table}` first.", "Run again.")
-
-
-def _allow_zoneless_times(table: "DeltaTable", schema: pa.Schema) -> None:
-    from deltalake import CommitProperties, TableFeatures
-
-    if pa.timestamp("us") in schema.types and "timestampNtz" not in (table.protocol().reader_features or []):
-        table.alter.add_feature(
-            TableFeatures.TimestampWithoutTimezone,
-            allow_protocol_versions_increase=True,
-            commit_properties=CommitProperties(max_commit_retries=0),
-        )
 
 
 def _statistics(file: DataFile, schema: pa.Schema, key: Sequence[str]) -> str:

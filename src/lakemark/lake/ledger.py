@@ -21,9 +21,10 @@ from lakemark.columns.sql import database
 from lakemark.columns.types import conform
 from lakemark.errors import LakeError, Refused, TableHeld
 from lakemark.lake.delta import Commit, DeltaFolder
-from lakemark.lake.entry import FORMAT_VERSION, Archive, DataFile, Entry, History
+from lakemark.lake.entry import FORMAT_VERSION, Archive, DataFile, Entry, History, Request
 from lakemark.lake.parquet import new_path
 from lakemark.lake.storage import Storage
+from lakemark.results import WatermarkEntry
 
 LEDGER_FOLDER = "_lakemark"
 _FORMAT_FILE = f"{LEDGER_FOLDER}/format.json"
@@ -147,9 +148,26 @@ class Ledger:
         return entry
 
     def history(self, entry: Entry) -> History:
-        parts = [*(self._read(archive.path, History) for archive in entry.archives), entry.recent]
+        parts = [*self._histories(entry)][::-1]
         requests = {request.info.request: request for part in parts for request in part.requests}
         return History(tuple(requests.values()), tuple(mark for part in parts for mark in part.watermarks))
+
+    def requests(self, entry: Entry, numbers: Sequence[int]) -> list[Request]:
+        """Reads no further back than it must."""
+        found: dict[int, Request] = {}
+        for part in self._histories(entry):
+            found = {request.info.request: request for request in part.requests} | found
+            if all(number in found for number in numbers):
+                break
+        return [found[number] for number in numbers if number in found]
+
+    def watermarks(self, entry: Entry) -> Iterator[WatermarkEntry]:
+        """Newest first."""
+        return (mark for part in self._histories(entry) for mark in reversed(part.watermarks))
+
+    def _histories(self, entry: Entry) -> Iterator[History]:
+        yield entry.recent
+        yield from (self._read(archive.path, History) for archive in reversed(entry.archives))
 
     def _read(self, path: str, kind: type[Document]) -> Document:
         try:
@@ -204,7 +222,7 @@ class Ledger:
                 is_news = data_change and not (delta.entry_number == entry.number and delta.was_only_tidied())
                 delta = delta.commit(files, schema, entry.number, data_change=is_news)
             if delta.exists:
-                commits[folder] = delta.last_commit
+                commits[folder] = delta.flushed()
         noted = _Published(entry.number, {name: commit for name, commit in commits.items() if commit})
         self.storage.write(self.path("published.json"), encode(noted), durable=False)
 
@@ -227,9 +245,9 @@ class Ledger:
     def _commit_of(self, entry: Entry, before: Commit | None) -> Commit | None:
         delta = before and DeltaFolder(self.storage, self.table, before.version + 1)
         if delta and delta.named_last == entry.number:
-            return delta.last_commit
+            return delta.flushed()
         delta = DeltaFolder(self.storage, self.table)
-        return delta.last_commit if delta.entry_number == entry.number and _matches(delta, entry) else None
+        return delta.flushed() if delta.entry_number == entry.number and _matches(delta, entry) else None
 
     def _placed(self, head: Head, entry: Entry) -> Entry:
         """Link staged files into the folders of their tables.

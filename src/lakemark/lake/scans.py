@@ -29,12 +29,14 @@ class Scans:
             return
         # DuckDB's own reader needs half the memory of Arrow's, but an extension for object stores.
         paths = ", ".join("'" + self.storage.uri(file.path).replace("'", "''") + "'" for file in files)
-        self.connection.register(f"__columns of {name}", schema.empty_table())
+        # Files from before a column was added lack it.
+        kinds = zip(schema.names, self.connection.from_arrow(schema.empty_table()).types, strict=True)
+        columns = ", ".join(f"NULL::{kind} AS {quote(column)}" for column, kind in kinds)
         try:
             self.connection.execute(
                 f"CREATE TEMP VIEW {quote(name)} AS SELECT {', '.join(map(quote, schema.names))} FROM ("
                 f"FROM read_parquet([{paths}], union_by_name = true, hive_partitioning = false) "
-                f"UNION ALL BY NAME FROM {quote(f'__columns of {name}')})"
+                f"UNION ALL BY NAME SELECT {columns} WHERE false)"
             )
         except Exception:
             for file in files:

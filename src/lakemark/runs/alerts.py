@@ -33,7 +33,9 @@ def alert(target: str, result: RunResult, folder: Path) -> str | None:
             target,
             shell=True,
             input=json.dumps(asdict(result)).encode(),
-            capture_output=True,
+            # A pipe would be held open by whatever the command leaves running.
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
             cwd=folder,
             env=os.environ | variables,
             timeout=_PATIENCE,

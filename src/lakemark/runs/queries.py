@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -13,13 +12,14 @@ from lakemark.errors import ConfigError
 from lakemark.lake.scans import Scans, scanning
 from lakemark.names import suggestion
 from lakemark.runs.environment import Environment
-from lakemark.runs.reports import runs_of, table_names, watermarks_of
+from lakemark.runs.reports import runs_of, table_names
 from lakemark.store.views import Views
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_SUFFIXES = ("", "__changelog", "__inbound", "__versions", "__as_of")
+_STORED, _DERIVED = ("", "__changelog", "__inbound"), ("__versions", "__as_of")
+_SUFFIXES = (*_STORED, *_DERIVED)
 _TIME, _TEXT, _COUNT = pa.timestamp("us", "UTC"), pa.string(), pa.int64()
 _RUNS = pa.schema(
     {"sync": _TEXT, "table": _TEXT, "started": _TIME, "status": _TEXT}
@@ -38,20 +38,21 @@ _WATERMARKS = pa.schema(
 
 
 def query(environment: Environment, sql: str) -> pa.RecordBatchReader:
-    from duckdb import CatalogException, StatementType
+    from duckdb import CatalogException
 
     with ExitStack() as stack, blaming("The query"):
         scans = stack.enter_context(scanning(environment.storage, memory=None))
         connection, tables = scans.connection, table_names(environment)
-        kinds = [statement.type for statement in connection.extract_statements(sql)]
-        if not kinds or not set(kinds) <= {StatementType.SELECT, StatementType.EXPLAIN}:
+        if not _only_reads(connection, sql):
             raise ConfigError("`sql` only reads, and does not change the lake.", "Write a SELECT.")
         # Opening only what the query names keeps it quick in a project of hundreds of tables.
-        named = [table for table in tables if mentioned([table + suffix for suffix in _SUFFIXES], sql)]
-        for table in tables if mentioned(["show", "information_schema"], sql) else named:
-            ledger = environment.ledger(table)
-            if (entry := ledger.head().entry).layout.columns:
-                _add_table(scans, Views(ledger, entry), sql)
+        named = set(mentioned([table + suffix for table in tables for suffix in _SUFFIXES], sql))
+        if mentioned(["show", "information_schema"], sql):
+            named |= {table + suffix for table in tables for suffix in _STORED}
+        for table in tables:
+            if wanted := {suffix for suffix in _SUFFIXES if table + suffix in named}:
+                ledger = environment.ledger(table)
+                _add_table(scans, Views(ledger, ledger.head().entry), wanted)
         _add_ledger(connection, environment, sql)
         if mentioned(["decrypt"], sql):
             _add_decrypt(connection, environment)
@@ -74,14 +75,23 @@ def query(environment: Environment, sql: str) -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_batches(reader.schema, batches())
 
 
-def _add_table(scans: Scans, views: Views, sql: str) -> None:
+def _only_reads(connection: "DuckDBPyConnection", sql: str) -> bool:
+    kinds = {statement.type.name for statement in connection.extract_statements(sql)}
+    # PIVOT counts as several statements. It can stand inside COPY, and EXPLAIN ANALYZE runs what it explains.
+    may_write = mentioned(["copy", "export", "attach"], sql)
+    return bool(kinds) and kinds <= ({"SELECT"} if may_write else {"SELECT", "EXPLAIN", "MULTI"})
+
+
+def _add_table(scans: Scans, views: Views, suffixes: set[str]) -> None:
     entry, table, connection = views.entry, views.ledger.table, scans.connection
-    if mentioned([table, "show", "information_schema"], sql):
+    if not entry.layout.columns:
+        return
+    if "" in suffixes:
         scans.add(table, entry.files, entry.layout.schema)
-    for name, files in ((f"{table}__changelog", entry.log), (f"{table}__inbound", entry.inbound)):
-        if entry.layout.key and mentioned([name, "show", "information_schema"], sql):
-            scans.add(name, files, entry.layout.log_schema)
-    if not mentioned([f"{table}__versions", f"{table}__as_of"], sql):
+    for suffix, files in (("__changelog", entry.log), ("__inbound", entry.inbound)):
+        if entry.layout.key and suffix in suffixes:
+            scans.add(table + suffix, files, entry.layout.log_schema)
+    if suffixes.isdisjoint(_DERIVED):
         return
     views.add_history(scans, f"__images of {table}", f"__requests of {table}", {})
     images, requests = quote(f"__images of {table}"), quote(f"__requests of {table}")
@@ -115,5 +125,6 @@ def _add_ledger(connection: "DuckDBPyConnection", environment: Environment, sql:
         ]
         connection.from_arrow(pa.Table.from_pylist(rows, _RUNS)).create("lakemark.runs")
     if mentioned(["watermarks"], sql):
-        rows = [asdict(entry) for table in environment.feeders for entry in watermarks_of(environment, table)]
+        ledgers = map(environment.ledger, environment.feeders)
+        rows = [vars(mark) for ledger in ledgers for mark in ledger.history(ledger.head().entry).watermarks]
         connection.from_arrow(pa.Table.from_pylist(rows, _WATERMARKS)).create("lakemark.watermarks")

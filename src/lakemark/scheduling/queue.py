@@ -2,15 +2,18 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from typing import Literal
 
+from lakemark.errors import Refused
 from lakemark.results import Progress
 
 #: Each run has its own buffers, so this bounds the memory of the process.
 MOST_AT_ONCE = 8
+SECONDS_TO_BORROW = 10
 
 Kind = Literal["run", "activation"]
 
@@ -43,6 +46,8 @@ class Queue:
         self._work = work
         self._jobs: list[Job] = []
         self._turns = count(1)
+        #: By source, the connections that are borrowed, and the borrowers that wait for one.
+        self._borrowed, self._wanted = Counter[str | None](), Counter[str | None]()
         self._closed = False
         self._changed = threading.Condition()
 
@@ -74,6 +79,28 @@ class Queue:
             self._jobs = [job for job in self._jobs if job.running or not job.cancelled]
             self._start_what_can()
 
+    @contextmanager
+    def borrowed(self, source: str, limit: int) -> Iterator[None]:
+        """One of the source's connections, for a short question. It goes before the jobs that wait."""
+        with self._changed:
+            self._wanted[source] += 1
+            is_free = self._changed.wait_for(lambda: self._taken()[source] < limit, SECONDS_TO_BORROW)
+            self._wanted[source] -= 1
+            self._borrowed[source] += is_free
+            self._start_what_can()
+        if not is_free:
+            raise Refused(
+                f"All {limit} of the `connections` of `{source}` are in use.",
+                "Try again when a run has ended.",
+            )
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._borrowed[source] -= 1
+                self._start_what_can()
+                self._changed.notify_all()
+
     def close(self) -> None:
         with self._changed:
             self._closed = True
@@ -83,10 +110,15 @@ class Queue:
         with self._changed:
             return self._changed.wait_for(lambda: not self._jobs, seconds)
 
+    def _taken(self) -> Counter[str | None]:
+        """The connections in use, by source."""
+        taken = self._borrowed.copy()
+        for job in self._jobs:
+            taken[job.source] += job.share if job.running else 0
+        return taken
+
     def _start_what_can(self) -> None:
         running = [job for job in self._jobs if job.running]
-        if len(running) >= MOST_AT_ONCE:
-            return
         held = {job.table for job in running}
         ahead: set[str] = set()
         ready = []
@@ -95,12 +127,14 @@ class Queue:
                 ready.append(job)
             ahead.add(job.table)
         rivals = Counter(job.source for job in ready)
+        taken = self._taken() + self._wanted
         for job in ready:
-            free = job.limit - sum(other.share for other in running if other.source == job.source)
+            free = job.limit - taken[job.source]
             if len(running) < MOST_AT_ONCE and (job.source is None or free > 0):
                 job.share = max(1, min(job.share, free // rivals[job.source]))
                 job.running = True
                 running.append(job)
+                taken[job.source] += job.share
                 threading.Thread(target=self._do, args=(job,), name=f"run {job.sync}", daemon=True).start()
             rivals[job.source] -= 1
 

@@ -2,8 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
@@ -11,6 +11,7 @@ from apscheduler.executors.debug import DebugExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from lakemark.errors import LakemarkError, Refused, TableHeld
+from lakemark.names import find_name
 from lakemark.project import Project
 from lakemark.results import Progress, RunResult
 from lakemark.runs.alerts import alert
@@ -85,6 +86,16 @@ class Scheduler:
         job = self.outline.job("run", name)
         job.by_hand, job.full, job.allow_deletes = True, full, allow_deletes
         self.queue.add([job])
+
+    @contextmanager
+    def asking(self, source: str, project: Project | None = None) -> Iterator[Project]:
+        """The project, held to one of the source's `connections`, for a plan, a preview or a look-up."""
+        project = project or self.project
+        if (name := find_name(source, project.config.sources)) is None:
+            yield project
+            return
+        with self.queue.borrowed(name, project.config.sources[name].connections):
+            yield _held_to(project, name, 1)
 
     def next_times(self) -> dict[tuple[Kind, str], datetime]:
         return {timer.args: timer.next_run_time for timer in self._timers.get_jobs("schedules")}
@@ -203,7 +214,7 @@ class Scheduler:
             if job.cancelled:
                 raise _Cancelled
 
-        project = _within_share(outline.project, job)
+        project = _held_to(outline.project, job.source, job.share)
         return project.run(job.sync, full=job.full, allow_deletes=job.allow_deletes, progress=note)[0]
 
     def _unmet_need(self, outline: Outline, name: str) -> str | None:
@@ -223,14 +234,15 @@ class Scheduler:
         self.queue.add((outline.job("run", name) for name in names), job.turn)
 
 
-def _within_share(project: Project, job: Job) -> Project:
+def _held_to(project: Project, source: str | None, connections: int) -> Project:
     config = project.config
-    if job.source not in config.sources:
+    if source not in config.sources:
         return project
-    source = config.sources[job.source].model_copy(update={"connections": job.share})
-    return Project(
-        config.model_copy(update={"sources": {**config.sources, job.source: source}}), project.path
-    )
+    sources = {
+        **config.sources,
+        source: config.sources[source].model_copy(update={"connections": connections}),
+    }
+    return Project(config.model_copy(update={"sources": sources}), project.path)
 
 
 def _activate(project: Project, job: Job) -> RunResult:

@@ -24,6 +24,8 @@ from lakemark.selection.relations import Column, Description, Relation
 
 _MOST_SUGGESTIONS = 30
 _PREVIEW_ROWS = 20
+#: The keys that decide which columns a sync is offered.
+_NAMING_ROWS = {"source", "object", "query", "join", "kind", "context", "inputs", "output", "format", "depth"}
 _BY_FIELD = ["field", "any", "concat"]
 _BY_SQL = [*_BY_FIELD, "expression"]
 #: For each type of source, its kinds of object, and the increments that each kind takes.
@@ -78,7 +80,8 @@ class EditorApi:
     def objects(
         self, source: str, typed: str = "", kind: str | None = None, context: str | None = None
     ) -> Any:
-        return self._scheduler.project.discover(source, f"{typed}*", kind, context)[:_MOST_SUGGESTIONS]
+        with self._scheduler.asking(source) as project:
+            return project.discover(source, f"{typed}*", kind, context)[:_MOST_SUGGESTIONS]
 
     def columns(self, draft: Draft, filter: str = "") -> dict[str, Any]:
         """The source's columns, and what is wrong with `filter` given their names and types."""
@@ -92,19 +95,7 @@ class EditorApi:
             text = patched(draft.text, dict.fromkeys(unfinished))
             project = self._editor.tried(Draft(draft.name, text, draft.revision))
         sync = project.config.syncs[draft.name]
-        reading = {
-            "source",
-            "object",
-            "query",
-            "join",
-            "kind",
-            "context",
-            "inputs",
-            "output",
-            "format",
-            "depth",
-        }
-        bare = {key: getattr(sync, key) for key in reading | ({"incremental"} - unfinished)}
+        bare = {key: getattr(sync, key) for key in _NAMING_ROWS | ({"incremental"} - unfinished)}
         description = self._described(SyncConfig(**bare))
         try:
             parse_filter(filter, description, date.today())
@@ -119,7 +110,9 @@ class EditorApi:
         return {"columns": columns, "key": description.key, "problem": problem}
 
     def preview(self, draft: Draft) -> Grid:
-        return grid_of(self._editor.tried(draft).preview(draft.name, _PREVIEW_ROWS))
+        project = self._editor.tried(draft)
+        with self._scheduler.asking(project.config.syncs[draft.name].source, project) as project:
+            return grid_of(project.preview(draft.name, _PREVIEW_ROWS))
 
     def save(self, draft: Draft) -> dict[str, str | None]:
         """A mistake that the next run would meet is refused. A source that is down does not bar saving."""
@@ -127,7 +120,8 @@ class EditorApi:
         old, new = self._scheduler.project.config.syncs.get(draft.name), project.config.syncs[draft.name]
         if old is None or any(value != getattr(old, key) for key, value in new if key not in TIMING):
             try:
-                project.plan(draft.name)
+                with self._scheduler.asking(new.source, project) as project:
+                    project.plan(draft.name)
             except ConfigError as error:
                 raise ConfigError(f"{error.problem} Nothing was saved.", error.advice) from None
             except LakemarkError as error:
@@ -140,7 +134,8 @@ class EditorApi:
         """Remembered for a minute, so that typing a filter does not ask the source at every key."""
         asked, at, description = self._latest
         if description is None or asked != sync or time.monotonic() - at > 60:
-            description = _description(self._scheduler.project, sync)
+            with self._scheduler.asking(sync.source) as project:
+                description = _description(project, sync)
             self._latest = (sync, time.monotonic(), description)
         return description
 

@@ -56,7 +56,8 @@ class SyncsApi:
         return {"log": next((run.log for run in runs if run.started == started), [])}
 
     def plan(self, name: str, full: bool = False) -> SyncPlan:
-        return self.scheduler.project.plan(name, full=full)[0]
+        with self.scheduler.asking(self._source_of(name)) as project:
+            return project.plan(name, full=full)[0]
 
     def watermarks(self, name: str) -> list[WatermarkEntry]:
         return self.scheduler.project.watermark(name).history()[::-1][:_MOST_ENTRIES]
@@ -68,7 +69,8 @@ class SyncsApi:
         self.scheduler.queue.cancel(self._named(name))
 
     def set_watermark(self, name: str, value: str | dict[str, str]) -> WatermarkEntry:
-        return self._noted(self.scheduler.project.watermark(name).set(value))
+        with self.scheduler.asking(self._source_of(name)) as project:
+            return self._noted(project.watermark(name).set(value))
 
     def reset_watermark(self, name: str) -> WatermarkEntry:
         return self._noted(self.scheduler.project.watermark(name).reset())
@@ -79,6 +81,9 @@ class SyncsApi:
 
     def _named(self, name: str) -> str:
         return match_name(name, self.scheduler.project.config.syncs, "sync")
+
+    def _source_of(self, name: str) -> str:
+        return self.scheduler.project.config.syncs[self._named(name)].source
 
     def _jobs(self) -> dict[str, Job]:
         return {job.sync: job for job in sorted(self.scheduler.queue.jobs(), key=lambda job: job.running)}

@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { card, empty, notice } from "../parts/basics.js";
+import { card, empty, notice, prose } from "../parts/basics.js";
 import { debounced } from "../view.js";
 
 const MOST_COLUMNS_SHOWN = 300;
@@ -96,7 +96,7 @@ export function basicForm(view, { state, opened, columns, change, rename, isNew 
       h("div.whole.stack",
         field("Filter", input(state.values.filter, (filter) => change({ filter: filter.trim() || null }),
           { class: "code", placeholder: "PRICE=500:650;CUSTOMER=A,B", "aria-invalid": `${Boolean(filterProblem())}` }),
-        "; and   , or   : between   * wildcard   != > >= < <=   [ADDDAY([TODAY], -7)]"),
+        prose("`;` joins conditions, `,` lists values, `:` makes a range and `*` is a wildcard. A week ago is `[ADDDAY([TODAY], -7)]`.")),
         notice(filterProblem())),
       suggestions("objects", objects.value ?? []),
       suggestions("contexts", contexts.map((name) => ({ name })))));

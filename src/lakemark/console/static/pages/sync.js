@@ -88,7 +88,9 @@ export function syncPage(view, name) {
     const details = () => h("tr.details", h("td", { colspan: 9 }, h("div.stack",
       notice(run.error),
       run.warnings.map((warning) => notice(warning, "warn")),
-      loaded(log, ({ log }) => h("pre.log", log.join("\n") || "This run logged nothing. `log: debug` says more.")))));
+      loaded(log, ({ log }) => log.length
+        ? h("pre.log", log.join("\n"))
+        : notice("This run logged nothing. `log: debug` says more.", "plain")))));
     return [
       h("tr.clickable", { onclick: () => openRun(run) },
         h("td", button(moment(run.started), null, { class: "disclosure", "aria-expanded": `${isOpen}` })),
