@@ -215,6 +215,18 @@ def test_code_gets_the_same_short_forms_and_checks():
         ProjectConfig(syncs={"a": {"source": "erp", "object": "t"}})
 
 
+@pytest.mark.parametrize("day", ["31.01.2024", "1/2/2024 10:00", "2024/01/31", "31 Jan 2024"])
+def test_a_date_in_a_local_spelling_does_not_pass_for_text(day):
+    with pytest.raises(ConfigError, match=r"line 1: parameters\.since: Write a date as 2024-01-31"):
+        parse(f"parameters: {{since: {day}}}")
+    assert parse(f"parameters: {{since: '{day}'}}").parameters == {"since": day}
+
+
+def test_the_number_of_syncs_is_limited():
+    with pytest.raises(ConfigError, match="more than 5,000 syncs"):
+        ProjectConfig(syncs={f"s{number}": {} for number in range(5001)})
+
+
 KEYS = [*SyncConfig.model_fields, "type", "fields", "obj", "sapType", "incrementalField", "inputParams"]
 VALUES = st.recursive(
     st.sampled_from(["a", "0", "-1", "1.5", "''", "null", "true", "1d", "²", "twin", "slt", "'[1'"]),

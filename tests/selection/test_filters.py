@@ -148,6 +148,8 @@ def test_errors_point_at_the_character(marked, words):
 
 
 def test_limits():
+    with pytest.raises(ConfigError, match="more than 100 wildcards"):
+        selected("CUSTOMER=" + "a*" * 101)
     assert selected("ID=" + ",".join(map(str, range(3, 2500)))) == [3, 4, 5]
     with pytest.raises(ConfigError, match="limit is 200,000"):
         check_filter("A=" + "1," * 100_000)

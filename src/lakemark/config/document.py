@@ -166,6 +166,8 @@ class Document:
             advice = "Indent with spaces, not tabs."
         elif "\xa0" in "".join(lines[max(number - 1, 0) : number + 1]):
             advice = "This line or the one before has a no-break space, as from a web page. Retype it."
+        elif "nesting" in str(error.problem):
+            advice = "Check the brackets."
         elif "escape" in str(error.problem) or "hexdecimal" in str(error.problem):
             advice = "Put a value that holds a backslash in single quotes."
         self._fail(number + 1, f"This is not valid YAML: {error.problem}.", advice)

@@ -21,6 +21,7 @@ from lakemark.config.values import Scalar, Secret, Settings, ZoneName
 from lakemark.names import suggestion
 
 LAKE_SOURCE = "lake"
+MAX_SYNCS = 5000
 _TABLE_NAME = re.compile(r"[^\W_](?:[\w.-]{0,98}\w)?")
 
 
@@ -60,6 +61,8 @@ class ProjectConfig(Settings):
         if not isinstance(defaults, dict):
             raise Mistake("Write a mapping of sync keys.", "defaults")
         if isinstance(value.get("syncs"), dict):
+            if len(value["syncs"]) > MAX_SYNCS:
+                raise Mistake(f"There are more than {MAX_SYNCS:,} syncs. Split the project.", "syncs")
             value["syncs"] = {
                 name: _with_defaults(name, sync, defaults) for name, sync in value["syncs"].items()
             }

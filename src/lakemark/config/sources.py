@@ -78,7 +78,9 @@ class SapConfig(SourceConfig):
     client: str | None = Field(default=None, description="The client, such as 100.")
     user: str | None = Field(default=None, description="The user to log on as.")
     password: Secret | None = Field(default=None, description="That user's password.")
-    limits: SapLimits = Field(default_factory=SapLimits, description="The load at which reading waits.")
+    limits: SapLimits = Field(
+        default_factory=SapLimits.model_construct, description="The load at which reading waits."
+    )
     contexts: dict[str, Untyped] = Field(
         default={},
         repr=False,

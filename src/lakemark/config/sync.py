@@ -219,8 +219,12 @@ class SyncConfig(Settings):
         description="The share of a table that one run may delete without `--allow-deletes`. Under 100 rows, "
         "any share short of all.",
     )
-    activate: Activate = Field(default_factory=Activate, description="When loaded requests are activated.")
-    retention: Retention = Field(default_factory=Retention, description="How long history is kept.")
+    activate: Activate = Field(
+        default_factory=Activate.model_construct, description="When loaded requests are activated."
+    )
+    retention: Retention = Field(
+        default_factory=Retention.model_construct, description="How long history is kept."
+    )
     on_empty: Literal["fail", "keep", "clear"] = Field(
         default="fail", description="What to do when a full read finds no rows while the table has some."
     )
@@ -235,7 +239,9 @@ class SyncConfig(Settings):
         default=False, description="Add `_synced_at` and `_row_number`, or the same under two other names."
     )
     page_size: Positive | None = Field(default=None, description="Rows per fetch. Default: 50,000 for SAP.")
-    retry: Retry = Field(default_factory=Retry, description="Retries after a shortage or a passing fault.")
+    retry: Retry = Field(
+        default_factory=Retry.model_construct, description="Retries after a shortage or a passing fault."
+    )
     resource_check: Literal["every_page", "first_page", "never"] = Field(
         default="every_page", description="When the source's load is checked."
     )
@@ -243,7 +249,9 @@ class SyncConfig(Settings):
         default=None, description="Stop near this many rows. The next run goes on."
     )
     max_file_size: FileSize | None = Field(default=None, description="The largest file to write.")
-    format: FileFormat = Field(default_factory=FileFormat, description="How the source's files are read.")
+    format: FileFormat = Field(
+        default_factory=FileFormat.model_construct, description="How the source's files are read."
+    )
     schedule: str | None = Field(
         default=None, description="When `serve` runs the sync: cron text or a duration."
     )
@@ -266,7 +274,7 @@ class SyncConfig(Settings):
     output: str | None = Field(default=None, description="Which of a function's tables to keep.")
     depth: Positive = Field(default=1, description="How many links a data model follows.")
     compressed: bool = Field(default=True, description="Compressed transfer for SLT and extractors.")
-    bex: Bex = Field(default_factory=Bex, description="Paging of a BEx query.")
+    bex: Bex = Field(default_factory=Bex.model_construct, description="Paging of a BEx query.")
     reload: bool = Field(
         default=False, description="Make every run a full reload that keeps the new watermark."
     )

@@ -28,6 +28,10 @@ from lakemark.redaction import register_secret
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _BYTES = {"kb": 10**3, "mb": 10**6, "gb": 10**9}
 _DURATION = r"(\d{1,6}(?:\.\d+)?) ?([smhdw])"
+#: As text, a database would read these by its own custom, or compare them letter by letter.
+_LOCAL_DATE = (
+    r"(\d\d?([./-])\d\d?\2\d{4}|\d{4}([./])\d\d?\3\d\d?|\d\d?[ -][A-Za-z]{3,9}[ -]\d{4})( \d\d?:\d\d.*)?"
+)
 #: For each field: its lowest and highest value, the names of its values, and its further forms.
 _CRON_FIELDS = (
     (0, 59, "", ""),
@@ -106,6 +110,8 @@ def _as_written(value: Any) -> Any:
 def _scalar(value: Any) -> Any:
     if value is None or isinstance(value, list | dict):
         raise ValueError("Write one value: a text, number, date or time.")
+    if isinstance(value, Unquoted) and re.fullmatch(_LOCAL_DATE, value):
+        raise ValueError("Write a date as 2024-01-31. If this is text, put it in quotes.")
     return natural(value)
 
 

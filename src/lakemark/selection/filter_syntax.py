@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
 from typing import NoReturn
 
 from lakemark.errors import ConfigError
@@ -11,6 +12,7 @@ from lakemark.selection import dates
 
 MAX_LENGTH = 200_000
 MAX_NESTING = 20
+MAX_WILDCARDS = 100
 
 _NAME = r"""'(?:[^']|'')++'|"(?:[^"]|"")++"|[^=!<>;,'"\[\]]++"""
 _OPERATOR = r"!=|<>|>=|<=|=|>|<"
@@ -59,6 +61,7 @@ def read_clauses(text: str, today: date) -> list[Clause]:
     return _Reader(text, today).clauses()
 
 
+@lru_cache
 def check_filter(text: str) -> None:
     """Raise a ConfigError that points at the first syntax error."""
     read_clauses(text, date.today())
@@ -136,6 +139,8 @@ class _Reader:
         while self.at < len(self.text):
             sign = self.text[self.at]
             if sign == "*":
+                if len(parts) > MAX_WILDCARDS:
+                    self._fail(f"a value has more than {MAX_WILDCARDS} wildcards.", _QUOTE_IT)
                 self.at += 1
                 parts.append("")
             elif sign == "[":

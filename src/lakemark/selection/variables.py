@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from lakemark.errors import ConfigError
@@ -27,9 +28,10 @@ _TOKENS = r"""
 """
 
 
-def names_in(query: str) -> set[str]:
+@lru_cache
+def names_in(query: str) -> frozenset[str]:
     """The variables of a query, in lower case and without `scv_config_`."""
-    return {_name(found["bare"] or found["quoted"]) for found in _variables(query)}
+    return frozenset(_name(found["bare"] or found["quoted"]) for found in _variables(query))
 
 
 def bind(query: str, values: Mapping[str, "Value"], literal: Callable[["Value"], str]) -> str:

@@ -84,7 +84,7 @@ def test_a_late_json_key_becomes_a_column(drop, small_blocks):
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [('{"id": 2, "v": "cu', "line 2"), ("[2]", "line 2"), ("[" * 10**5, "cannot be read")],
+    [('{"id": 2, "v": "cu', "line 2"), ("[2]", "line 2"), ("[" * 10**5, "line 2: it nests deeper")],
     ids=["cut off", "array", "deep"],
 )
 def test_broken_json_is_refused(drop, line, message):

@@ -84,6 +84,16 @@ def test_the_sheet_with_the_key_is_read_and_other_tables_are_named(drop):
     assert drop.values("v") == ["a"]
 
 
+def test_a_stray_value_far_from_the_table_is_refused_and_a_stray_format_is_not(drop):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(S=[["id"], [1]])))
+    book["S"]["ZZ50000"].number_format = "0.0"
+    book.save(formatted := io.BytesIO())
+    assert drop.load("a.xlsx", formatted.getvalue()).values("id") == [1]
+    book["S"]["ZZ50000"] = 1
+    book.save(stray := io.BytesIO())
+    assert "column 702 and row 50,000" in drop.refuse("b.xlsx", stray.getvalue())
+
+
 def test_cut_off_and_oversized_workbooks_are_refused(drop, monkeypatch):
     content = workbook(S=[["id"], [1]])
     assert "not a whole workbook" in drop.refuse("a.xlsx", content[:-100])

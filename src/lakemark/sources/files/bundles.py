@@ -79,7 +79,7 @@ def _as_one(first: Survey, bundle: Bundle, bodies: Sequence[bytes], layout: Layo
     """None unless the joined text reads as its files would one by one."""
     try:
         blocks = _blocks(bundle, bodies, layout)
-    except (DataError, RecursionError):
+    except DataError:
         return None
     survey = Survey(first.stored, layout.format, whole=True, blocks=blocks, bundle=bundle)
     for block in blocks:

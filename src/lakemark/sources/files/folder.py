@@ -1,6 +1,7 @@
 """Which files a pattern names, and which of them differ from their last load."""
 
 import re
+import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from fnmatch import translate
@@ -79,7 +80,7 @@ def opened(storage: Storage, stored: Stored) -> Iterator[pa.NativeFile]:
     try:
         with storage.open(stored.path) as file:
             yield file
-    except (Unreadable, OSError, pa.ArrowException, UnicodeError, RecursionError) as error:
+    except (Unreadable, OSError, EOFError, zlib.error, pa.ArrowException, UnicodeError) as error:
         check_unchanged(storage, stored)
         if isinstance(error, Unreadable):
             raise DataError(f"The file {stored.path} {error.problem}", error.advice) from None

@@ -18,7 +18,10 @@ from lakemark.errors import DataError
 from lakemark.sources.files.numbers import CERTAIN_POINT
 
 BLOCK_BYTES = 4 * 2**20
+#: For blocks that are made of Python values.
+BLOCK_CELLS = 400_000
 MAX_COLUMNS = 5000
+MAX_NESTING = 100
 MAX_RECORD_BYTES = 16 * 2**20
 #: A file may unpack to the larger of these: so many bytes, or so many times its size.
 UNPACKED_BYTES, UNPACKED_RATIO = 256 * 2**20, 200
@@ -88,12 +91,8 @@ def check_width(count: int) -> None:
         raise Unreadable(f"has more than {MAX_COLUMNS:,} columns.")
 
 
-def unpacks_too_far(file: pa.NativeFile, size: int) -> bool:
-    return size > UNPACKED_BYTES and size > UNPACKED_RATIO * int(file.size())
-
-
-def check_unpacked(file: pa.NativeFile, size: int) -> None:
-    if unpacks_too_far(file, size):
+def check_unpacked(packed: int, size: int) -> None:
+    if size > max(UNPACKED_BYTES, UNPACKED_RATIO * packed):
         raise Unreadable(
             f"unpacks to more than {UNPACKED_RATIO} times its size.",
             "If that is right, store it uncompressed.",
@@ -149,13 +148,16 @@ def cell_text(cell: object) -> str:
     return str(cell)
 
 
-def json_text(value: object) -> str:
+def json_text(value: object, depth: int = 0) -> str:
     """Like `json.dumps`, which cannot write a decimal without rounding or quoting it."""
+    if depth > MAX_NESTING:
+        raise Unreadable(f"has a value that nests deeper than {MAX_NESTING} levels.")
     match value:
         case dict():
-            return "{" + ",".join(f"{json_text(key)}:{json_text(item)}" for key, item in value.items()) + "}"
+            pairs = (f"{json_text(key)}:{json_text(item, depth + 1)}" for key, item in value.items())
+            return "{" + ",".join(pairs) + "}"
         case list() | tuple():
-            return "[" + ",".join(map(json_text, value)) + "]"
+            return "[" + ",".join(json_text(item, depth + 1) for item in value) + "]"
         case Decimal():
             return str(value)
         case bytes():

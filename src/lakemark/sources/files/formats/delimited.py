@@ -7,7 +7,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 
@@ -17,8 +17,8 @@ import pyarrow.csv as arrow_csv
 from numpy.typing import NDArray
 
 from lakemark.sources.files.formats import grid
-from lakemark.sources.files.formats.blocks import MAX_RECORD_BYTES, Block, Layout, Unreadable
-from lakemark.sources.files.formats.lines import decoded, line_ends, not_utf8
+from lakemark.sources.files.formats.blocks import BLOCK_CELLS, MAX_RECORD_BYTES, Block, Layout, Unreadable
+from lakemark.sources.files.formats.lines import count_lines, decoded, line_ends, not_utf8
 
 _SEPARATORS = "\t;|,"
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|.+")
@@ -91,8 +91,11 @@ class _Parser:
         rest = b""
         for chunk in chunks:
             chunk = rest + chunk
-            block, rest = self._regular(chunk) or self._irregular(chunk)
-            yield block
+            if regular := self._regular(chunk):
+                block, rest = regular
+                yield block
+            else:
+                rest = yield from self._irregular(chunk)
             if len(rest) > MAX_RECORD_BYTES:
                 raise Unreadable(
                     f"has a quote on line {self.line} that is not closed within {MAX_RECORD_BYTES >> 20} MB."
@@ -107,6 +110,9 @@ class _Parser:
             if not (found := _quoted_records(chunk, self.separator)):
                 return None
             end, last_lines = found
+        # Arrow would make a whole row of each empty line.
+        if (count_lines(chunk) if last_lines is None else len(last_lines)) * len(self.names) > 2 * end:
+            return None
         try:
             table = arrow_csv.read_csv(
                 pa.BufferReader(pa.py_buffer(chunk)[:end]),
@@ -132,11 +138,11 @@ class _Parser:
         self.line = int(starts[-1])
         return self._block(columns, pa.array(starts[:-1], pa.int64())), chunk[end:]
 
-    def _irregular(self, chunk: bytes) -> tuple[Block, bytes]:
+    def _irregular(self, chunk: bytes) -> Generator[Block, None, bytes]:
         lines = list(io.StringIO(decoded(chunk, self.line), newline=""))
         spaced = f'{self.separator} "'.encode() in chunk
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=spaced, strict=True)
-        rows, starts, done = list[list[str]](), [], 0
+        rows, starts, above, done = list[list[str]](), list[int](), list[str](), 0
         while done < len(lines):
             try:
                 row = next(reader)
@@ -151,31 +157,37 @@ class _Parser:
                         'Put the value in quotes and double the quotes inside it: "3"" nail".',
                     ) from None
             if not _is_blank(row):
-                rows.append(
-                    self._fitted(row, rows[-1] if rows else [], lines[reader.line_num - 1], self.line + done)
-                )
+                if len(rows) * len(self.names) > BLOCK_CELLS:
+                    yield self._block_of_rows(rows, starts)
+                    rows, starts = [], []
+                self._check_length(row, above, lines[reader.line_num - 1], self.line + done)
+                rows.append(above := row)
                 starts.append(self.line + done)
             done = reader.line_num
         self.line += done
+        yield self._block_of_rows(rows, starts)
+        return "".join(lines[done:]).encode()
+
+    def _block_of_rows(self, rows: list[list[str]], starts: list[int]) -> Block:
         by_column = islice(zip_longest(self.names, *rows), len(self.names))
         columns = [pa.array([cell or None for cell in cells], pa.string()) for _, *cells in by_column]
-        return self._block(columns, pa.array(starts, pa.int64())), "".join(lines[done:]).encode()
+        return self._block(columns, pa.array(starts, pa.int64()))
 
-    def _fitted(self, row: list[str], above: list[str], text: str, line: int) -> list[str]:
+    def _check_length(self, row: list[str], above: list[str], text: str, line: int) -> None:
         width = len(self.names)
         if len(row) == width or (len(row) > width and _is_blank(row[width:])):
-            return row
+            return
         cause = "A value may hold the separator without quotes."
         advice = f"set `format.separator` (now {self.separator!r}) or `format.skip_rows`"
         if len(row) < width and not text.endswith(("\r", "\n")):
             cause, advice = "It seems to be cut off.", "end its last line if it is whole"
         elif len(row) < width:
             if self._may_be_short(row, above):
-                return row
+                return
             cause = "A value may hold a line break without quotes."
             advice = f"{advice}. If rows leave out their last empty values, set `format.short_rows`"
         raise Unreadable(
-            f"has {len(row)} values on line {line}, where its header has {width}. {cause}",
+            f"has {len(row)} value{'s' * (len(row) > 1)} on line {line}, where its header has {width}. {cause}",
             f"Export it again, or {advice}.",
         )
 

@@ -14,6 +14,7 @@ from lakemark.errors import missing_extra
 from lakemark.names import find_name, suggestion
 from lakemark.sources.files.formats import grid
 from lakemark.sources.files.formats.blocks import (
+    BLOCK_CELLS,
     Block,
     Layout,
     Unreadable,
@@ -21,16 +22,22 @@ from lakemark.sources.files.formats.blocks import (
     cell_text,
     numbered,
 )
-from lakemark.sources.files.formats.xlsx import Display, display_of
+from lakemark.sources.files.formats.xlsx import Display, check_extent, display_of
 
 try:
-    from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+    from python_calamine import (
+        CalamineError,
+        CalamineWorkbook,
+        CellError,
+        PasswordError,
+        SheetTypeEnum,
+        SheetVisibleEnum,
+    )
 except ImportError:
     raise missing_extra("Reading a workbook", "excel") from None
 
 #: A sheet is held in memory whole.
 MAX_UNPACKED_BYTES = 500 * 2**20
-_BLOCK_CELLS = 400_000
 
 
 @dataclass(frozen=True)
@@ -48,8 +55,10 @@ class _Sheet:
 def excel_blocks(file: pa.NativeFile, layout: Layout) -> Iterator[Block]:
     try:
         archive = zipfile.ZipFile(file) if file.read_at(2, 0) == b"PK" else None
-        sheet, notices = _choose_sheet(_open(file, archive), layout)
+        sheet, notices = _choose_sheet(_open(file, archive), archive, layout)
         display = display_of(archive, sheet.name) if archive else Display()
+    except PasswordError:
+        raise Unreadable("is protected by a password.", "Save it without one.") from None
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise Unreadable(f"is not a whole workbook that can be read: {error}.") from None
     index = grid.find_header(sheet.head, layout)
@@ -66,15 +75,17 @@ def _open(file: pa.NativeFile, archive: zipfile.ZipFile | None) -> CalamineWorkb
     return CalamineWorkbook.from_filelike(io.BytesIO(file.read_at(file.size(), 0)))
 
 
-def _choose_sheet(workbook: CalamineWorkbook, layout: Layout) -> tuple[_Sheet, tuple[str, ...]]:
+def _choose_sheet(
+    workbook: CalamineWorkbook, archive: zipfile.ZipFile | None, layout: Layout
+) -> tuple[_Sheet, tuple[str, ...]]:
     names, wanted = workbook.sheet_names, layout.format.sheet
     if wanted is not None:
         by_number = dict(enumerate(names, 1))
         if not (name := find_name(str(wanted), names) or (isinstance(wanted, int) and by_number.get(wanted))):
             raise Unreadable(f"has no sheet `{wanted}`.", suggestion(str(wanted), names))
-        return _load(workbook, name, layout), ()
+        return _load(workbook, archive, name, layout), ()
     sheets = [
-        _load(workbook, about.name, layout)
+        _load(workbook, archive, about.name, layout)
         for about in workbook.sheets_metadata
         if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
     ]
@@ -93,7 +104,9 @@ def _choose_sheet(workbook: CalamineWorkbook, layout: Layout) -> tuple[_Sheet, t
     return best, tuple(notice.format(sheet.name) for sheet in others)
 
 
-def _load(workbook: CalamineWorkbook, name: str, layout: Layout) -> _Sheet:
+def _load(workbook: CalamineWorkbook, archive: zipfile.ZipFile | None, name: str, layout: Layout) -> _Sheet:
+    if archive:
+        check_extent(archive, name)
     cells = workbook.get_sheet_by_name(name, load_merged_cells=False)
     head = islice(_rows(cells, layout.format.skip_rows or 0), grid.HEAD_ROWS)
     return _Sheet(name, [["" if c is None else cell_text(c) for c in _plain(row)] for row in head], cells)
@@ -113,7 +126,7 @@ def _plain(cells: Sequence[object]) -> Sequence[object]:
 def _blocks(sheet: _Sheet, names: list[str], used: int, display: Display) -> Iterator[Block]:
     rows = _rows(sheet.cells, used)
     while True:
-        batch = list(islice(rows, _BLOCK_CELLS // len(names)))
+        batch = list(islice(rows, BLOCK_CELLS // len(names)))
         for column, digits in display.digits.items():
             _pad(batch, column - sheet.cells.start[1], digits, used + 1)
         columns = ((name, _plain([row[index] for row in batch])) for index, name in enumerate(names))

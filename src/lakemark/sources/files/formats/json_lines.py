@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 
 from lakemark.sources.files.formats.blocks import (
+    BLOCK_CELLS,
+    MAX_NESTING,
     Block,
     Layout,
     Unreadable,
@@ -35,9 +37,10 @@ def json_blocks(chunks: Iterator[bytes], layout: Layout) -> Iterator[Block]:
         count = count_lines(chunk) + (not chunk.endswith((b"\r", b"\n")))
         if len(chunk) > 4 * _SAMPLE_BYTES and not kinds:
             kinds = _kinds(chunk[: chunk.rfind(b"\n", 0, _SAMPLE_BYTES) + 1], first)
-        if not (block := _regular(chunk, kinds, numbered(first, count), layout) if kinds else None):
-            block, kinds = _irregular(chunk, first), {}
-        yield replace(block, point=True, sparse=True)
+        regular = _regular(chunk, kinds, numbered(first, count), layout) if kinds else None
+        for block in [regular] if regular else _irregular(chunk, first):
+            yield replace(block, point=True, sparse=True)
+        kinds = kinds if regular else {}
         first += count
 
 
@@ -53,6 +56,9 @@ def _kinds(sample: bytes, first: int) -> dict[str, type]:
 
 def _regular(chunk: bytes, kinds: dict[str, type], lines: pa.Array, layout: Layout) -> Block | None:
     """A chunk of flat records like those of a sample. Unguided, Arrow reads numbers as floats."""
+    # Arrow gives each record room for every column.
+    if len(lines) * len(kinds) > 2 * len(chunk):
+        return None
     schema = pa.schema({name: _TYPES.get(kind, pa.string()) for name, kind in kinds.items()})
     fractions = frozenset(name for name, kind in kinds.items() if kind is Decimal)
     # A decimal forgets how it was written, which matters in a text column.
@@ -80,12 +86,15 @@ def _regular(chunk: bytes, kinds: dict[str, type], lines: pa.Array, layout: Layo
     return Block(columns, lines, coded=coded, numeric=fractions)
 
 
-def _irregular(chunk: bytes, first: int) -> Block:
+def _irregular(chunk: bytes, first: int) -> Iterator[Block]:
     records = _records(chunk, first)
-    names = dict.fromkeys(chain.from_iterable(records.values()))
-    check_width(len(names))
-    columns = ((name, [record.get(name) for record in records.values()]) for name in names)
-    return block_of_cells(columns, pa.array(records.keys(), pa.int64()))
+    check_width(width := len(set(chain.from_iterable(records.values()))))
+    lines, each = list(records), BLOCK_CELLS // (width or 1)
+    for start in range(0, len(lines) or 1, each):
+        some = [records[line] for line in lines[start : start + each]]
+        names = dict.fromkeys(chain.from_iterable(some))
+        columns = ((name, [record.get(name) for record in some]) for name in names)
+        yield block_of_cells(columns, pa.array(lines[start : start + each], pa.int64()))
 
 
 def _records(chunk: bytes, first: int) -> dict[int, dict[str, Any]]:
@@ -98,6 +107,8 @@ def _record(line: str, number: int) -> dict[str, Any]:
         record = _DECODER.decode(line)
     except (ValueError, ArithmeticError) as error:
         cause = getattr(error, "msg", "a number is too large")
+    except RecursionError:
+        cause = f"it nests deeper than {MAX_NESTING} levels"
     else:
         if isinstance(record, dict):
             return record

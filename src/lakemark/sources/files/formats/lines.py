@@ -1,6 +1,7 @@
 """Text files as chunks of whole lines in UTF-8."""
 
 import codecs
+import gzip
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
@@ -12,9 +13,9 @@ from numpy.typing import NDArray
 from lakemark.sources.files.formats.blocks import (
     BLOCK_BYTES,
     MAX_RECORD_BYTES,
+    UNPACKED_RATIO,
     Unreadable,
     check_unpacked,
-    unpacks_too_far,
 )
 
 
@@ -42,15 +43,19 @@ def whole_lines(file: pa.NativeFile, gzipped: bool, encoding: str | None) -> Ite
 
 def line_ends(chunk: bytes) -> NDArray[np.intp]:
     """Where the last byte of each line end is."""
-    data = np.frombuffer(chunk, np.uint8)
-    is_end = data == ord("\n")
-    if b"\r" in chunk:
-        is_end |= (data == ord("\r")) & ~np.append(is_end[1:], False)
-    return np.flatnonzero(is_end)
+    return np.flatnonzero(_is_line_end(chunk))
 
 
 def count_lines(chunk: bytes) -> int:
-    return len(line_ends(chunk))
+    return int(np.count_nonzero(_is_line_end(chunk)))
+
+
+def _is_line_end(chunk: bytes) -> NDArray[np.bool_]:
+    data = np.frombuffer(chunk, np.uint8)
+    is_end: NDArray[np.bool_] = data == ord("\n")
+    if b"\r" in chunk:
+        is_end |= (data == ord("\r")) & ~np.append(is_end[1:], False)
+    return is_end
 
 
 def decoded(chunk: bytes, first_line: int) -> str:
@@ -68,17 +73,20 @@ def not_utf8(line: int) -> Unreadable:
 
 
 def _unpacked(file: pa.NativeFile) -> Iterator[bytes]:
-    # The size in the trailer may be wrong. If it is past the limit, a dry run settles that before parsing.
-    stated = int.from_bytes(file.read_at(4, max(file.size() - 4, 0)), "little")
-    if unpacks_too_far(file, stated):
-        deque(_inflated(file), maxlen=0)
-    return _inflated(file)
-
-
-def _inflated(file: pa.NativeFile) -> Iterator[bytes]:
-    stream = pa.CompressedInputStream(file.get_stream(0, file.size()), "gzip")
-    total = 0
-    while chunk := stream.read(BLOCK_BYTES):
-        total += len(chunk)
-        check_unpacked(file, total)
+    is_checked = False
+    for chunk, size in _inflated(file):
+        # Parsing up to the limit takes far longer than unpacking, so a dry run goes first.
+        if not is_checked and size > UNPACKED_RATIO * (packed := file.tell()):
+            deque(_inflated(file), maxlen=0)
+            file.seek(packed)
+            is_checked = True
         yield chunk
+
+
+def _inflated(file: pa.NativeFile) -> Iterator[tuple[bytes, int]]:
+    """Each chunk, and how many bytes have come out by its end."""
+    file.seek(0)
+    stream = gzip.GzipFile(fileobj=file, mode="rb")
+    while chunk := stream.read(BLOCK_BYTES):
+        check_unpacked(file.tell(), stream.tell())
+        yield chunk, stream.tell()

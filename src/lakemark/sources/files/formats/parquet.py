@@ -15,7 +15,7 @@ from lakemark.sources.files.formats.grid import column_names
 def parquet_blocks(file: pa.NativeFile) -> Iterator[Block]:
     about = pq.read_metadata(file)
     groups = [about.row_group(index) for index in range(about.num_row_groups)]
-    check_unpacked(file, size := sum(group.total_byte_size for group in groups))
+    check_unpacked(file.size(), size := sum(group.total_byte_size for group in groups))
     parquet = pq.ParquetFile(
         file,
         metadata=about,

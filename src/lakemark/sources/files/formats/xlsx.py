@@ -10,8 +10,10 @@ from zipfile import ZipFile
 
 from lakemark.sources.files.formats.blocks import BLOCK_BYTES, Unreadable
 
+MAX_CELLS = 30_000_000
 #: A formula with no stored result. One whose result is empty text has a type.
 _UNCOMPUTED = re.compile(rb'<c r="(\w+)"(?: s="\d+"| t="n")*><f\b[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>')
+_FILLED = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>/]*><[fvi]')
 _BOOK, _STYLES = "xl/workbook.xml", "xl/styles.xml"
 
 
@@ -42,6 +44,27 @@ def display_of(book: ZipFile, sheet: str) -> Display:
         all(each.get("date1904") not in ("1", "true") for each in about.iterfind("{*}workbookPr")),
         {_column(letters): rows for letters, rows in digits.items()},
     )
+
+
+def check_extent(book: ZipFile, sheet: str) -> None:
+    """calamine makes room for every cell up to the farthest value, and ends the process if there is none."""
+    if _BOOK not in book.namelist():
+        return
+    columns = rows = 0
+    for number, cells in enumerate(_cells(book, ElementTree.fromstring(book.read(_BOOK)), sheet)):
+        # The stated extent includes cells that are merely formatted, so it can only clear a sheet.
+        stated = None if number else re.search(rb'<dimension ref="(?:\w+:)?([A-Z]+)(\d+)"', cells)
+        if stated and (_column(stated[1]) + 1) * int(stated[2]) <= MAX_CELLS:
+            return
+        filled = _FILLED.findall(cells)
+        columns = max([columns, *(_column(letters) + 1 for letters in {letters for letters, _ in filled})])
+        rows = max(rows, int(filled[-1][1])) if filled else rows
+    if columns * rows > MAX_CELLS:
+        raise Unreadable(
+            f"has values as far as column {columns:,} and row {rows:,} of the sheet `{sheet}`, "
+            f"which is more than {MAX_CELLS:,} cells.",
+            "Delete the stray cells, or save it as CSV.",
+        )
 
 
 def _padding_styles(book: ZipFile) -> dict[bytes, int]:
