@@ -222,6 +222,11 @@ def test_a_date_in_a_local_spelling_does_not_pass_for_text(day):
     assert parse(f"parameters: {{since: '{day}'}}").parameters == {"since": day}
 
 
+def test_a_point_between_thousands_is_not_taken_for_a_decimal_point():
+    with pytest.raises(ConfigError, match="whole number"):
+        parse(with_sync("page_size: 50.000"))
+
+
 def test_the_number_of_syncs_is_limited():
     with pytest.raises(ConfigError, match="more than 5,000 syncs"):
         ProjectConfig(syncs={f"s{number}": {} for number in range(5001)})

@@ -166,6 +166,13 @@ def _share(value: Any) -> float:
     raise ValueError("Write a share from 0% to 100%, with the percent sign.")
 
 
+def _whole(value: Any) -> Any:
+    # pydantic would read 50.000 as 50.
+    if isinstance(value, str) and "." in value:
+        raise ValueError("Write a whole number, with no point.")
+    return value
+
+
 def _split(value: Any) -> Any:
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
@@ -225,8 +232,8 @@ Names = Annotated[
 Untyped = Annotated[dict[str, Any], AfterValidator(_as_written)]
 ZoneName = Annotated[str, AfterValidator(_zone)]
 Secret = Annotated[SecretStr, AfterValidator(_secret)]
-Count = Annotated[int, Field(ge=0)]
-Positive = Annotated[int, Field(ge=1)]
+Count = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
+Positive = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
 
 
 class FileSize(Settings):

@@ -57,12 +57,11 @@ def _mask(rows: Rows, predicate: Predicate) -> pa.Array:
         case Compare(column, operator, value):
             values = parse_texts(rows[column.name], column.type)
             verdict = pc.call_function(_KERNELS[operator], [values, _scalar(value, column)])
-            # A value that cannot be read must reach `bad_values`, and not vanish here.
-            return pc.or_kleene(verdict, pc.and_(pc.is_null(values), pc.is_valid(rows[column.name])))
+            return _or_unreadable(verdict, values, rows[column.name])
         case In((column,), wanted):
             values = parse_texts(rows[column.name], column.type)
             found = pc.is_in(values, pa.array([value for (value,) in wanted]).cast(column.type))
-            return pc.if_else(pc.is_valid(values), found, None)
+            return _or_unreadable(pc.if_else(pc.is_valid(values), found, None), values, rows[column.name])
         case In(columns, wanted):
             equal = (
                 all_of(*(Compare(column, "=", value) for column, value in zip(columns, row, strict=True)))
@@ -70,6 +69,11 @@ def _mask(rows: Rows, predicate: Predicate) -> pa.Array:
             )
             return _mask(rows, any_of(*equal))
     raise ConfigError("This source cannot join to another table.")
+
+
+def _or_unreadable(verdict: pa.Array, values: pa.Array, written: pa.Array) -> pa.Array:
+    """A value that cannot be read must reach `bad_values`, and not vanish here."""
+    return pc.or_kleene(verdict, pc.and_(pc.is_null(values), pc.is_valid(written)))
 
 
 def _scalar(value: Value, column: Column) -> pa.Scalar:

@@ -139,6 +139,7 @@ def test_a_filter_compares_typed_values_and_keeps_line_numbers(drop):
     drop.load("a.csv", content, filter="amount>10;day<2024-01-01")
     assert drop.values("id") == [2]
     assert "line 5" in drop.put("a.csv", content + "4;n/a;01.01.2023\n").fail()
+    assert "line 5" in drop.define(object="a.csv", filter="amount=20,1000").fail()
 
 
 def test_discovery_lists_files_and_their_columns(drop):

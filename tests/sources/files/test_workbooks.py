@@ -58,6 +58,17 @@ def test_a_date_that_has_lost_its_format_is_read_unless_days_count_from_1904(dro
     assert "no date" in drop.refuse("b.xlsx", old.getvalue(), types={"day": "date"})
 
 
+def test_a_merged_label_belongs_to_each_row_and_a_merged_number_is_in_doubt(drop):
+    rows = [["plant", "id", "amount"], ["North", 1, 5], [None, 2], [None, 3, 7]]
+    book = openpyxl.load_workbook(io.BytesIO(workbook(S=rows)))
+    book["S"].merge_cells("A2:A3")
+    book.save(labels := io.BytesIO())
+    assert drop.load("a.xlsx", labels.getvalue()).values("plant") == ["North", "North", None]
+    book["S"].merge_cells("C2:C3")
+    book.save(numbers := io.BytesIO())
+    assert "merged over row 3" in drop.refuse("b.xlsx", numbers.getvalue())
+
+
 def test_an_error_cell_is_reported_with_its_row(drop):
     error = drop.refuse("a.xlsx", workbook(S=[[], ["id", "amount"], [1, 1.5], [], [2, "#DIV/0!"]]))
     assert all(part in error for part in ("a.xlsx", "line 5", "#DIV/0!"))

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -59,7 +60,13 @@ def excel_blocks(file: pa.NativeFile, layout: Layout) -> Iterator[Block]:
         display = display_of(archive, sheet.name) if archive else Display()
     except PasswordError:
         raise Unreadable("is protected by a password.", "Save it without one.") from None
-    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
+    except (
+        CalamineError,
+        zipfile.BadZipFile,
+        ElementTree.ParseError,
+        KeyError,
+        NotImplementedError,
+    ) as error:
         raise Unreadable(f"is not a whole workbook that can be read: {error}.") from None
     index = grid.find_header(sheet.head, layout)
     used = (layout.format.skip_rows or 0) + index + 1
@@ -124,11 +131,9 @@ def _plain(cells: Sequence[object]) -> Sequence[object]:
 
 
 def _blocks(sheet: _Sheet, names: list[str], used: int, display: Display) -> Iterator[Block]:
-    rows = _rows(sheet.cells, used)
+    rows = _as_shown(_rows(sheet.cells, used), used + 1, sheet.cells.start[1], display)
     while True:
         batch = list(islice(rows, BLOCK_CELLS // len(names)))
-        for column, digits in display.digits.items():
-            _pad(batch, column - sheet.cells.start[1], digits, used + 1)
         columns = ((name, _plain([row[index] for row in batch])) for index, name in enumerate(names))
         yield block_of_cells(columns, numbered(used + 1, len(batch)))
         if not batch:
@@ -136,9 +141,29 @@ def _blocks(sheet: _Sheet, names: list[str], used: int, display: Display) -> Ite
         used += len(batch)
 
 
-def _pad(rows: list[list[object]], index: int, digits: dict[int, int], first: int) -> None:
-    """815 that is shown as `00815` is a code."""
+def _as_shown(
+    rows: Iterator[list[object]], first: int, margin: int, display: Display
+) -> Iterator[list[object]]:
+    """815 that is shown as `00815` is a code, and a label that spans several records belongs to each."""
+    spans = defaultdict(list)
+    for column, top, end in display.merged:
+        spans[top].append((column - margin, end))
+    labels: dict[int, tuple[object, int]] = {}
     for number, row in enumerate(rows, first):
-        cell = row[index] if number in digits and 0 <= index < len(row) else None
-        if isinstance(cell, float) and cell.is_integer() and cell >= 0:
-            row[index] = cell_text(cell).zfill(digits[number])
+        for column, digits in display.digits.items():
+            cell = row[column - margin] if number in digits and 0 <= column - margin < len(row) else None
+            if isinstance(cell, float) and cell.is_integer() and cell >= 0:
+                row[column - margin] = cell_text(cell).zfill(digits[number])
+        for index, end in spans.get(number, ()):
+            if 0 <= index < len(row) and row[index] is not None:
+                labels[index] = (row[index], end)
+        for index, (label, end) in labels.items() if labels and any(cell is not None for cell in row) else ():
+            if number <= end and row[index] is None:
+                if isinstance(label, float):
+                    raise Unreadable(
+                        f"has the number {label:.15g} in a cell that is merged "
+                        f"over row {number} and those above, where it may count for each row or only once.",
+                        "Unmerge the cells, and fill in those that it is meant for.",
+                    )
+                row[index] = label
+        yield row

@@ -14,6 +14,7 @@ MAX_CELLS = 30_000_000
 #: A formula with no stored result. One whose result is empty text has a type.
 _UNCOMPUTED = re.compile(rb'<c r="(\w+)"(?: s="\d+"| t="n")*><f\b[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>')
 _FILLED = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>/]*><[fvi]')
+_MERGED = re.compile(rb'<mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
 _BOOK, _STYLES = "xl/workbook.xml", "xl/styles.xml"
 
 
@@ -23,6 +24,8 @@ class Display:
     serial_dates: bool = False
     #: The digits that a format such as `00000` shows, by a cell's column from 0 and its row from 1.
     digits: dict[int, dict[int, int]] = field(default_factory=dict)
+    #: The column, first row and last row of each cell that spans several rows.
+    merged: frozenset[tuple[int, int, int]] = frozenset()
 
 
 def display_of(book: ZipFile, sheet: str) -> Display:
@@ -32,7 +35,9 @@ def display_of(book: ZipFile, sheet: str) -> Display:
     about, styles = ElementTree.fromstring(book.read(_BOOK)), _padding_styles(book)
     padded = re.compile(rb'<c r="([A-Z]+)(\d+)"(?: t="n")? s="(%b)"' % b"|".join(styles))
     digits = defaultdict[bytes, dict[int, int]](dict)
+    merged = set()
     for cells in _cells(book, about, sheet):
+        merged |= {(_column(at), int(top), int(end)) for at, top, end in _MERGED.findall(cells) if top != end}
         if b"<f" in cells and (found := _UNCOMPUTED.search(cells)):
             raise Unreadable(
                 f"has a formula in cell {found[1].decode()} that has never been computed.",
@@ -43,6 +48,7 @@ def display_of(book: ZipFile, sheet: str) -> Display:
     return Display(
         all(each.get("date1904") not in ("1", "true") for each in about.iterfind("{*}workbookPr")),
         {_column(letters): rows for letters, rows in digits.items()},
+        frozenset(merged),
     )
 
 
