@@ -7,7 +7,7 @@ import zlib
 
 import polars as pl
 import pytest
-from deltalake import DeltaTable, write_deltalake
+from deltalake import DeltaTable, Field, write_deltalake
 
 
 @pytest.fixture
@@ -24,12 +24,16 @@ def grow(lab):
     assert lab.run().inserted == 1
 
 
-def test_comments_and_properties_disturb_no_run_and_stay(lab):
+def test_comments_properties_and_a_cleaned_log_disturb_no_run(lab):
     delta = DeltaTable(lab.lake / "t")
     delta.alter.set_table_description("Orders")
     delta.alter.set_column_metadata("note", {"comment": "Free text"})
-    delta.alter.set_table_properties({"delta.setTransactionRetentionDuration": "interval 0 seconds"})
+    delta.alter.set_table_properties(
+        {f"delta.{what}RetentionDuration": "interval 0 seconds" for what in ("setTransaction", "log")}
+    )
     delta.create_checkpoint()
+    delta.cleanup_metadata()
+    assert not (lab.lake / f"t/_delta_log/{0:020}.json").exists()
     grow(lab)
     assert DeltaTable(lab.lake / "t").schema().fields[1].metadata == {"comment": "Free text"}
 
@@ -77,8 +81,13 @@ def test_a_partitioned_table_is_not_taken_over(lab):
     assert "partitioned by note" in lab.refusal("t", full=True)
 
 
-def test_a_restored_change_log_is_made_whole_by_an_idle_run(lab):
-    DeltaTable(lab.lake / "t__changelog").restore(0)
+@pytest.mark.parametrize(
+    "meddle",
+    [lambda log: log.restore(0), lambda log: log.alter.add_columns(Field("remark", "string"))],
+    ids=["restored", "widened"],
+)
+def test_a_changed_change_log_is_made_whole_by_an_idle_run(lab, meddle):
+    meddle(DeltaTable(lab.lake / "t__changelog"))
     lab.assert_idle()
     assert lab.log("t", "id") == [("N", 1), ("N", 2)]
 

@@ -203,13 +203,10 @@ class Ledger:
         published = self._published()
         known = published.commits if previous and published.entry == previous.number else {}
         commits = {self.table: self._commit_of(entry, known.get(self.table))}
-        schema = entry.layout.log_schema
         for folder, part in ((self.log_folder, "log"), (self.inbound_folder, "inbound")):
             files, held = getattr(entry, part), getattr(previous, part, ())
-            if previous and folder in known and (held, previous.layout) == (files, entry.layout):
-                commits[folder] = known[folder]
-                continue
-            if not (entry.layout.key or folder in known) and known:
+            if known and previous and (held, previous.layout) == (files, entry.layout):
+                commits[folder] = known.get(folder)
                 continue
             delta = DeltaFolder(self.storage, folder)
             if folder in known and delta.version == known[folder].version:
@@ -217,12 +214,8 @@ class Ledger:
             elif delta.entry_number > entry.number:
                 # A later entry has been published meanwhile.
                 return
-            if (entry.layout.key or delta.exists) and not delta.holds(files, schema):
-                # Undoing another program's compaction is no news to those who follow the table.
-                is_news = data_change and not (delta.entry_number == entry.number and delta.was_only_tidied())
-                delta = delta.commit(files, schema, entry.number, data_change=is_news)
-            if delta.exists:
-                commits[folder] = delta.flushed()
+            if entry.layout.key or delta.exists:
+                commits[folder] = _mirrored(delta, files, entry, data_change).flushed()
         noted = _Published(entry.number, {name: commit for name, commit in commits.items() if commit})
         self.storage.write(self.path("published.json"), encode(noted), durable=False)
 
@@ -294,6 +287,18 @@ class Ledger:
         path = new_path(self.path("side"), "json")
         self.storage.write(path, encode(self.history(replace(entry, archives=entry.archives[len(kept) :]))))
         return replace(entry, archives=(*kept, Archive(path, events)), recent=History())
+
+
+def _mirrored(delta: DeltaFolder, files: Sequence[DataFile], entry: Entry, data_change: bool) -> DeltaFolder:
+    schema = entry.layout.log_schema
+    if delta.holds(files, schema):
+        return delta
+    if not delta.keeps_files_for(schema) and any(file.path in delta.live for file in files):
+        # Another program has changed the columns or hidden rows, and an overwrite cannot keep a file.
+        return delta.commit((), schema, entry.number).commit(files, schema, entry.number)
+    # Undoing another program's compaction is no news to those who follow the table.
+    only_undoes = delta.entry_number == entry.number and delta.was_only_tidied()
+    return delta.commit(files, schema, entry.number, data_change=data_change and not only_undoes)
 
 
 def _matches(delta: DeltaFolder, entry: Entry) -> bool:

@@ -126,14 +126,14 @@ def _make_folder(folder: str, *, durable: bool) -> None:
 
 
 def _sync(path: str) -> None:
-    is_folder = os.path.isdir(path)
     try:
-        descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
+        # Only Windows needs the right to write, which another user's commit may not give.
+        descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
     except OSError as error:
         # Windows and some network file systems cannot flush a folder.
-        if not (is_folder and error.errno in (errno.EACCES, errno.EINVAL)):
+        if not (error.errno in (errno.EACCES, errno.EINVAL) and os.path.isdir(path)):
             raise
