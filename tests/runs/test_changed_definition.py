@@ -1,3 +1,4 @@
+import shutil
 from decimal import Decimal
 
 import pytest
@@ -256,3 +257,29 @@ def test_removing_the_increment_does_not_replace_what_has_accumulated(lab, keys)
     lab.run(full=True)
     lab.run()
     assert lab.frame("t")["n"].sum() == 2
+
+
+@pytest.mark.parametrize("event", ["trimmed", "deleted"])
+def test_images_from_before_a_key_gained_a_column_are_not_replayed(lab, event):
+    lab.execute("create table t (id integer, n integer); insert into t values (1, 1), (2, 2)")
+    lab.define("t", key="id", retention={"log": "0s"} if event == "trimmed" else None)
+    lab.run()
+    lab.execute("alter table t add item integer default 10")
+    lab.define("t", key=["item", "id"])
+    lab.run()
+    lab.project.maintain() if event == "trimmed" else shutil.rmtree(lab.lake / "t")
+    lab.run()
+    assert lab.rows("t") == [(1, 1, 10), (2, 2, 10)]
+    lab.assert_log_replays("t")
+
+
+def test_a_shared_table_is_emptied_once_for_a_new_key(lab):
+    lab.settings["protect_key"] = "k" * 32
+    for name in "ab":
+        lab.execute(f"create table {name} (id integer primary key); insert into {name} values (1)")
+        lab.define(name, table="t")
+    lab.run()
+    for name in "ab":
+        lab.define(name, protect={"id": "hash"})
+    lab.run(full=True)
+    assert lab.rows("t", "_sync") == [("a",), ("b",)]

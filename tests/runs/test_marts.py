@@ -60,3 +60,38 @@ def test_a_group_has_no_last_value_to_overwrite_with(items):
 def test_one_marked_row_does_not_delete_the_sum_of_its_group(items):
     items.define("t", key="plant", measures={"amount": "sum"}, deleted_when="price = 0")
     assert "`filter`" in items.refusal("t")
+
+
+def test_a_column_that_a_mart_does_not_use_is_no_reason_to_build_it_anew(items):
+    items.define("mart", measures={"amount": "max"})
+    items.run()
+    items.execute("update t set amount = 3")
+    items.run()
+    items.execute("alter table t add note text")
+    items.run()
+    assert items.rows("mart") == [("a", 10)]
+
+
+def test_a_reload_starts_the_sum_of_a_diverted_key_again(items):
+    items.execute("update t set plant = 'b' where amount = 5")
+    items.define("t", key="plant", measures={"amount": "sum"}, bad_values="divert", incremental="day")
+    items.run("t")
+    items.execute("update t set amount = 'x' where plant = 'a'")
+    items.run("t", full=True)
+    errors = items.project.table("t").errors()
+    items.project.table("t").correct(errors.drop_columns("amount").append_column("amount", [["10"]]))
+    assert items.rows("t", "plant", "amount") == [("a", 10), ("b", 5)]
+
+
+@pytest.mark.parametrize("incremental", [None, "day"])
+def test_differences_are_added_once(items, incremental):
+    items.execute("alter table t add kind text default 'A'")
+    items.define(
+        "t", key="plant", record_mode="kind", measures={"amount": "overwrite"}, incremental=incremental
+    )
+    items.run("t")
+    items.execute("alter table t add note text")
+    items.project.run("t")
+    assert items.rows("t", "amount") == [(15,)]
+    items.run("t", full=True)
+    assert items.rows("t", "amount") == [(15,)]

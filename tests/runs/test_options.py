@@ -248,3 +248,46 @@ def test_appended_rows_that_were_missing_from_one_full_read_do_not_come_twice(la
     lab.run()
     lab.execute("insert into t select * from aside")
     lab.assert_idle()
+
+
+@pytest.mark.parametrize(
+    "keys", [{"record_mode": "kind"}, {"measures": {"n": "max"}}, {"measures": {"n": "sum"}}]
+)
+def test_the_rows_of_a_key_apply_in_the_order_of_their_watermarks(lab, keys):
+    lab.execute(
+        "create table t (doc integer, state text, n integer, kind text, at timestamp);"
+        f"insert into t values (1, 'new', 1, '', '{ago(days=1)}'), (1, 'old', 1, '', '{ago(days=2)}')"
+    )
+    lab.define("t", key="doc", incremental="at", **keys)
+    lab.run()
+    assert lab.rows("t", "state") == [("new",)]
+
+
+def test_a_capped_snapshot_stays_readable_while_its_types_change(lab):
+    numbers(lab, 3)
+    lab.define("t", mode="snapshot")
+    lab.run()
+    lab.define("t", max_rows_per_run=2, types={"value": "string"})
+    assert lab.run().more
+    assert lab.rows("t", "value") == [("1",)] * 3
+
+
+def test_a_consumer_gets_every_page_of_a_capped_snapshot_in_a_shared_table(lab):
+    lab.execute(
+        "create table a (id integer primary key); insert into a values (1), (2), (3);"
+        "create table b (id integer primary key); insert into b values (4)"
+    )
+    lab.define("a", table="t", mode="snapshot", max_rows_per_run=2)
+    lab.define("b", table="t", mode="snapshot")
+    lab.define("copy", source="lake", object="t")
+    lab.run()
+    lab.run("a", "copy")
+    assert lab.rows("copy", "id") == [(1,), (2,), (3,), (4,)]
+
+
+def test_a_snapshot_whose_rows_are_all_diverted_does_not_empty_the_table(lab):
+    lab.execute("create table t (n integer); insert into t values (1)")
+    lab.define("t", bad_values="divert")
+    lab.run()
+    lab.execute("update t set n = 'x'")
+    assert "no rows to load" in lab.refusal("t")

@@ -57,6 +57,8 @@ class Layout:
 
     columns: tuple[TableColumn, ...] = ()
     key: tuple[str, ...] = ()
+    #: Records may be of mode A, under which `overwrite` measures add up as sums do.
+    takes_differences: bool = False
 
     @property
     def live(self) -> list[TableColumn]:
@@ -85,6 +87,7 @@ class Layout:
         return sha256(repr((columns, self.key)).encode()).hexdigest()[:16]
 
     def aggregates(self, *how: str) -> bool:
+        how += ("overwrite",) if "sum" in how and self.takes_differences else ()
         return any(column.aggregation in how for column in self.live)
 
 
@@ -147,6 +150,8 @@ class SyncState:
     partial: Partial | None = None
     keys_compared: datetime | None = None
     error_stack: tuple[DataFile, ...] = ()
+    #: Columns that some of its appended rows lack, or hold in another form than the rest.
+    uneven: tuple[str, ...] = ()
 
     @property
     def side_files(self) -> tuple[DataFile, ...]:
@@ -199,8 +204,10 @@ class Entry:
     #: Rises with every commit, and is the version of the Delta app transaction that names this entry.
     number: int = 0
     table_id: str | None = None
-    #: Tells this ledger's request numbers from those of an earlier table of the same name, or an earlier log.
+    #: Tells this ledger's request numbers from those of an earlier table of the same name.
     origin: str = ""
+    #: How often stored values have changed with no image to say so.
+    rewrites: int = 0
     layout: Layout = Layout()
     files: tuple[DataFile, ...] = ()
     log: tuple[DataFile, ...] = ()

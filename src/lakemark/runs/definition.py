@@ -37,6 +37,7 @@ def definition_of(survey: Survey) -> dict[str, str]:
         (carried.name, carried.protection) for carried in shape.carried if carried.protection
     )
     folds = {c.name: c.aggregation for c in survey.design.columns if c.aggregation not in (None, "overwrite")}
+    needed = shape.narrowed(shape.schema.names) if shape.images == "add" else shape
     return {
         "source": digest(
             survey.source.identity(sync), sync.kind, sync.context, joins, sync.inputs, sync.output
@@ -57,7 +58,7 @@ def definition_of(survey: Survey) -> dict[str, str]:
         "date": digest(survey.today if _follows_the_date(survey) else None),
         LOST_WATERMARK: "",
         "key": digest(_key_form(survey)),
-        "set of columns": digest(sorted((c.name, str(c.type)) for c in shape.carried)),
+        "set of columns": digest(sorted((c.name, str(c.type)) for c in needed.carried)),
     }
 
 
@@ -84,10 +85,17 @@ def _key_form(survey: Survey) -> list[object]:
     ]
 
 
+def _is_derived(survey: Survey) -> bool:
+    """It can be built again from the lake table that it reads. Gathered images of a change log cannot."""
+    return survey.sync.source == LAKE_SOURCE and not (
+        survey.design.mode == "append" and survey.description.key
+    )
+
+
 def mirrors_source(survey: Survey) -> bool:
     """The table holds what the source holds and nothing else, so a reload cannot lose anything."""
     sync = survey.sync
-    if survey.design.mode == "snapshot" or sync.source == LAKE_SOURCE:
+    if survey.design.mode == "snapshot" or _is_derived(survey):
         return True
     deletes = sync.deletes != "never" and (survey.session.shows_deletes or sync.deletes is not None)
     return (
@@ -133,11 +141,7 @@ def restart_for_change(survey: Survey) -> Restart | None:
     if not (state.definition or design.shape.owner) and set(survey.entry.syncs) - {survey.name}:
         # The rows are those of a sync that has been renamed or replaced.
         changed = ["source"]
-    if (
-        survey.uses_delta
-        and survey.sync.source != LAKE_SOURCE
-        and (survey.session.numbers_lines or design.adds_up)
-    ):
+    if survey.uses_delta and not _is_derived(survey) and (survey.session.numbers_lines or design.adds_up):
         # Records that are past cannot gain a column, and those to come need no reload for it.
         changed = [part for part in changed if part != "set of columns"]
     always_replaces = design.mode == "snapshot" or (
@@ -149,11 +153,7 @@ def restart_for_change(survey: Survey) -> Restart | None:
     if not changed or (always_replaces and not state.partial):
         return None
     reason = f"the {' and the '.join(changed)} changed"
-    if (
-        always_replaces
-        or survey.sync.source == LAKE_SOURCE
-        or not (survey.entry.files or survey.entry.waiting)
-    ):
+    if always_replaces or _is_derived(survey) or not (survey.entry.files or survey.entry.waiting):
         return Restart(reason, replaces=True)
     if survey.session.has_lost_rows() and LOST_WATERMARK not in changed:
         # A reload of what is left would put old values over newer ones.

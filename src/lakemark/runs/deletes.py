@@ -100,7 +100,8 @@ def may_clear(plan: Plan, draft: Draft) -> bool:
     if survey.sync.on_empty == "clear" or plan.options.allow_deletes:
         return True
     raise Refused(
-        f"{survey.description.relation} gave no rows, while the table has some. It may be in the middle of a refill.",
+        f"{survey.description.relation} gave no rows to load, while the table has some. "
+        "It may be in the middle of a refill.",
         "If it is really empty, run with `--allow-deletes`, or set `on_empty` to `clear` or `keep`.",
     )
 

@@ -12,13 +12,13 @@ from lakemark.errors import Refused
 from lakemark.lake.entry import DataFile, SyncState
 from lakemark.lake.parquet import write_file
 from lakemark.results import RequestInfo, RunResult
-from lakemark.runs.definition import key_has_changed
+from lakemark.runs.definition import definition_of, key_has_changed
 from lakemark.runs.deletes import Settlement, may_clear, settle
 from lakemark.runs.harvest import Harvest
 from lakemark.runs.next_state import next_state
 from lakemark.runs.plan_report import plan_warnings
 from lakemark.runs.planning import Plan
-from lakemark.runs.read_rules import surviving_stack
+from lakemark.runs.read_rules import even_columns, surviving_stack
 from lakemark.runs.slicing import read_window
 from lakemark.sources.fetching import fetch
 from lakemark.store.draft import Draft
@@ -67,7 +67,11 @@ def prepare_table(plan: Plan, draft: Draft) -> None:
     if key_has_changed(survey):
         if draft.entry.layout.key:
             delete_all(draft)
-        others = {name: replace(state, override="reset") for name, state in draft.entry.syncs.items()}
+        key = {"key": definition_of(survey)["key"]}
+        others = {
+            name: replace(state, override="reset", definition=state.definition | key)
+            for name, state in draft.entry.syncs.items()
+        }
         draft.update(
             files=(),
             log=tuple(replace(file, low=(), high=()) for file in draft.entry.log if plan.layout.key),
@@ -76,8 +80,7 @@ def prepare_table(plan: Plan, draft: Draft) -> None:
         )
     if not plan.layout.is_shared:
         draft.update(syncs={name: state for name, state in draft.entry.syncs.items() if name == survey.name})
-    stored = survey.entry.layout
-    if plan.layout == survey.design.layout and plan.replaces and not stored.key and not plan.layout.is_shared:
+    if plan.leaves_no_row:
         draft.update(layout=plan.layout)
     else:
         reshape(draft, plan.layout, survey.design.shape.protector)
@@ -101,10 +104,11 @@ def _is_unexpectedly_empty(plan: Plan, draft: Draft, harvest: Harvest) -> bool:
         survey.name in survey.entry.syncs or not survey.design.shape.owner or survey.sync.replace == "table"
     )
     matters = plan.replaces or (survey.design.mode == "merge" and not plan.delta)
+    has_found = harvest.files if survey.design.mode == "snapshot" else harvest.records
     is_derived = survey.session.sends_plain_images and survey.design.mode != "snapshot"
     return (
         plan.is_complete
-        and not (harvest.records or harvest.more or is_derived)
+        and not (has_found or harvest.more or is_derived)
         and has_rows
         and is_known
         and matters
@@ -174,7 +178,7 @@ class _Execution:
     def _merge(self, repeats: Repeats | None, settlement: Settlement) -> list[RequestInfo]:
         plan, draft, harvest = self.plan, self.draft, self.harvest
         survey = plan.survey
-        self._drop(repeats, keeps_rivals=not (survey.design.key_is_declared or harvest.ordered))
+        self._drop(repeats, keeps_rivals=not (survey.design.key_is_declared or survey.design.adds_up))
         if settlement.missed:
             missed = f"{settlement.missed:,} row(s) that the watermark had missed"
             draft.warnings.append(f"Comparing keys found {missed}, and loaded them.")
@@ -201,7 +205,11 @@ class _Execution:
                 if survey.sync.replace == "table" and survey.design.mode == "snapshot"
                 else survey.portion
             )
-        elif plan.restart and repeats and not (repeats.unmatched or plan.absent or harvest.more):
+        elif (
+            plan.restart
+            and repeats
+            and not (repeats.unmatched or plan.absent or harvest.more or harvest.diverted(draft.storage))
+        ):
             # Every stored row has come again, so the new ones can take their place and fill in new columns.
             replacing, repeats = survey.portion, None
         elif (
@@ -214,13 +222,30 @@ class _Execution:
         elif labels := frozenset(part.label for part in harvest.parts if part.is_file):
             replacing = replace(survey.portion, labels=labels)
         self._drop(repeats)
-        files = [*(plan.state.partial.files if plan.state.partial else ()), *harvest.files]
+        self._note_uneven_columns(keeps_rows=replacing is None and not plan.delta)
+        held_back = plan.state.partial.files if plan.state.partial else ()
         if survey.design.mode == "snapshot" and harvest.more:
             return []
         request = append(
-            draft, survey.name, files, replacing, repeatable=not plan.delta or plan.delta.repeatable
+            draft,
+            survey.name,
+            [*held_back, *harvest.files],
+            replacing,
+            repeatable=not plan.delta or plan.delta.repeatable,
         )
+        if held_back:
+            # They carry a request number that others may have taken since, and consumers passed.
+            draft.update(baseline=draft.entry.last_request)
         return [request] if request else []
+
+    def _note_uneven_columns(self, *, keeps_rows: bool) -> None:
+        survey, draft, uneven = self.plan.survey, self.draft, set[str]()
+        if keeps_rows and any(map(survey.portion.touches, survey.entry.files)):
+            uneven = set(draft.entry.layout.schema.names) - set(even_columns(self.plan, draft))
+            uneven = uneven.intersection(c.name for c in survey.design.shape.carried) | set(
+                survey.state.uneven
+            )
+        draft.set_state(survey.name, replace(draft.entry.syncs[survey.name], uneven=tuple(sorted(uneven))))
 
     def _error_stack(self, repeats: Repeats | None) -> tuple[DataFile, ...]:
         plan, draft = self.plan, self.draft

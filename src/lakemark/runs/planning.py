@@ -48,8 +48,7 @@ class Plan:
     def layout(self) -> Layout:
         survey, design = self.survey, self.survey.design
         stored = survey.entry.layout
-        if self.replaces and not stored.key and not design.shape.owner and not self.is_capped:
-            # No stored row stays, so the columns can follow the source's.
+        if self.leaves_no_row:
             return design.layout
         theirs = {
             c.stored_as
@@ -58,6 +57,12 @@ class Plan:
             for c in state.columns
         }
         return evolved(stored, design.layout, design.retyped, design.unwanted - theirs)
+
+    @property
+    def leaves_no_row(self) -> bool:
+        """Nothing that is stored stays, so the columns can just follow the source's."""
+        survey = self.survey
+        return self.replaces and not (survey.entry.layout.key or survey.design.shape.owner or self.is_capped)
 
     @property
     def absent(self) -> tuple[str, ...]:

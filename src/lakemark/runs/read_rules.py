@@ -10,6 +10,7 @@ from lakemark.runs.hashing import Hashing
 from lakemark.runs.planning import Plan
 from lakemark.runs.reading import Rules
 from lakemark.selection.tree import Read
+from lakemark.shaping.shape import Carried
 from lakemark.store.draft import Draft
 from lakemark.store.error_stack import read_stack, without_origins
 
@@ -21,9 +22,7 @@ def rules_for(plan: Plan, draft: Draft, read: Read | None = None) -> Rules:
     shape = replace(
         survey.design.shape, schema=pa.schema([f for f in draft.entry.layout.schema if f.name in provided])
     )
-    needs_recency = (
-        survey.design.mode == "merge" and not survey.design.key_is_declared and not is_ordered(plan)
-    )
+    needs_recency = survey.design.mode == "merge" and not survey.design.key_is_declared
     rules = Rules((read or plan.read).columns, shape, survey.design.key, survey.sync.bad_values)
     rules = replace(rules, blocked=rules.keys_in(surviving_stack(plan, draft)))
     return replace(rules, gauge=window.gauge, keeps_recency=needs_recency)
@@ -62,23 +61,34 @@ def hashing_for(plan: Plan, draft: Draft) -> Hashing | None:
 
 
 def hashing_against_table(plan: Plan, draft: Draft) -> Hashing:
-    """Stored rows can be compared only by the columns that have reached them in the same way all along."""
-    survey, schema, shape = plan.survey, draft.entry.layout.schema, plan.survey.design.shape
-    before = {column.name: column.type for column in survey.entry.layout.live}
-    computed = {*shape.formulas, *(column.stored_as for column in survey.state.columns if not column.type)}
-    protects_alike = "transformation" not in changed_parts(survey)
-    comparable = tuple(
-        c.name
-        for c in shape.carried
-        if c.is_stored
-        and c.name in before
-        and c.name not in computed
-        and c.stored_type == schema.field(c.name).type
-        # A number that has become text is spelled otherwise than the source's text.
-        if (protects_alike if c.protection else (before[c.name] == "string") == (c.type == pa.string()))
-    )
-    if not comparable:
+    if not (comparable := even_columns(plan, draft)):
         raise Refused(
             "No column can tell the table's rows from new ones.", "Reload with `lakemark run --full`."
         )
     return Hashing("all", plan.hash_secret, comparable)
+
+
+def even_columns(plan: Plan, draft: Draft) -> tuple[str, ...]:
+    """Stored rows can be compared only by the columns that have reached them in the same way all along."""
+    survey, schema, shape = plan.survey, draft.entry.layout.schema, plan.survey.design.shape
+    before = {column.name: column for column in survey.entry.layout.live}
+    copied = {column.stored_as for column in survey.state.columns if column.type}
+    copied -= {
+        *shape.formulas,
+        *survey.state.uneven,
+        *(c.stored_as for c in survey.state.columns if not c.type),
+    }
+    protects_alike = "transformation" not in changed_parts(survey)
+
+    def is_alike(carried: Carried) -> bool:
+        if carried.protection or before[carried.name].protection:
+            return protects_alike
+        # A number that has become text is spelled otherwise than the source's text.
+        return (before[carried.name].type == "string") == (str(carried.type) == "string")
+
+    return tuple(
+        c.name
+        for c in shape.carried
+        if c.is_stored and c.name in copied and c.name in before
+        if c.stored_type == schema.field(c.name).type and is_alike(c)
+    )

@@ -38,10 +38,14 @@ def _read_window(plan: Plan, draft: Draft, rules: Rules) -> Harvest:
     stage = replace(draft.stage, request=draft.entry.last_request + 1)
     if layout.key:
         is_automatic = survey.sync.activate.when == "auto"
+        # A delete in another piece may belong between the records of this one.
+        folds_early = layout.aggregates("sum", "min", "max") and not (
+            rules.keeps_recency and rules.gauge and rules.shape.has_modes
+        )
         stage = replace(
             stage,
             request=request_of_activation(draft) if is_automatic else None,
-            condense=partial(condensed, layout) if layout.aggregates("sum", "min", "max") else None,
+            condense=partial(condensed, layout) if folds_early else None,
         )
     if plan.delta:
         return read_delta(plan, draft, rules, stage)

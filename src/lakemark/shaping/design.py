@@ -53,11 +53,12 @@ class Design:
     key_is_declared: bool
     #: The source's columns, for the next run to compare with.
     remembered: tuple[SourceColumn, ...]
+    takes_differences: bool
 
     @cached_property
     def layout(self) -> Layout:
         key = ((own.SYNC,) if self.shape.owner else ()) + self.key
-        return Layout(self.columns, key if self.mode == "merge" else ())
+        return Layout(self.columns, key if self.mode == "merge" else (), self.takes_differences)
 
     @property
     def adds_up(self) -> bool:
@@ -157,8 +158,9 @@ def design_sync(sync: SyncConfig, description: Description, setting: Setting) ->
         columns=columns,
         retyped=frozenset(given & {*types, *untyped}),
         unwanted=frozenset(unwanted - given),
-        key_is_declared=bool(source_key) and source_key <= set(key) and not set(key) & set(formulas),
+        key_is_declared=bool(source_key) and not is_coarser and not set(key) & set(formulas),
         remembered=_remembered(sync, description, shape, setting),
+        takes_differences=sync.record_mode is not None,
     )
 
 

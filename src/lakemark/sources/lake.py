@@ -14,7 +14,7 @@ from lakemark.columns.types import with_column
 from lakemark.config.project import LAKE_SOURCE
 from lakemark.config.sources import SourceConfig
 from lakemark.config.sync import SyncConfig
-from lakemark.errors import ConfigError, SourceError
+from lakemark.errors import ConfigError, Refused, SourceError
 from lakemark.lake.entry import DataFile, Entry
 from lakemark.lake.images import flip_signs
 from lakemark.lake.ledger import Ledger
@@ -40,14 +40,16 @@ class LakeSource(Source):
         entry = ledger.head().entry
         if not entry.layout.columns:
             raise SourceError(f"The lake has no table `{sync.object}`.", "Run the sync that feeds it first.")
-        return LakeSession(self._storage, entry)
+        return LakeSession(
+            self._storage, entry, keeps_images=sync.mode == "append" and bool(entry.layout.key)
+        )
 
 
 class LakeSession(Session):
     sends_plain_images = True
 
-    def __init__(self, storage: Storage, entry: Entry) -> None:
-        self._storage, self._entry = storage, entry
+    def __init__(self, storage: Storage, entry: Entry, *, keeps_images: bool) -> None:
+        self._storage, self._entry, self._keeps_images = storage, entry, keeps_images
 
     def describe(self, relation: Relation) -> Description:
         layout = self._entry.layout
@@ -72,6 +74,12 @@ class LakeSession(Session):
     def delta(self, read: Read, position: Position) -> Delta:
         entry, after = self._entry, position.get("request", -1)
         complete = position.get("origin") != entry.origin or not entry.baseline <= after <= entry.last_request
+        if position and complete and self._keeps_images:
+            raise Refused(
+                f"The change log of `{read.relation}` has begun anew, and would replace the images gathered so far.",
+                "If that is wanted, use `lakemark run --full`.",
+            )
+        complete |= position.get("rewrites", 0) != entry.rewrites and not self._keeps_images
         files = list(entry.files)
         if not complete:
             files = [file for file in (entry.log if entry.layout.key else files) if file.requests[1] > after]
@@ -81,7 +89,7 @@ class LakeSession(Session):
         for index, (file, following) in enumerate(() if complete else pairwise(files)):
             if file.requests[1] < following.requests[0]:
                 parts[index] = replace(parts[index], position={"request": file.requests[1]})
-        reached = {"request": entry.last_request, "origin": entry.origin}
+        reached = {"request": entry.last_request, "origin": entry.origin, "rewrites": entry.rewrites}
         if parts:
             parts[-1] = replace(parts[-1], position=reached)
         return Delta(

@@ -104,9 +104,8 @@ class CompareRange:
                 answer.examples.append(
                     Difference({name: rows[name][index].as_py() for name in key}, kind, names)
                 )
-        answer.deletes = self._staged(
-            stored.select(list(key)).filter(extra | (present & question.restart)), own.DELETE
-        )
+        going = extra | present | self._diverted(stored) if question.restart else extra
+        answer.deletes = self._staged(stored.select(list(key)).filter(going), own.DELETE)
         if question.collect:
             missing[found[present][changed]] = True
             answer.corrections = self._staged(source.filter(missing), own.AFTER)

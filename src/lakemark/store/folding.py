@@ -67,11 +67,18 @@ def records_in(storage: Storage, keys: KeyRange, ordered: Sequence[bool], layout
     """The records of all passes, sorted by key and then by the order in which they apply."""
     schema = layout.schema.append(pa.field(own.MODE, pa.string()))
     passes = [
-        conform(rows if is_ordered else one_per_key(rows, layout), schema)
+        conform(_by_recency(rows, layout.key) if is_ordered else one_per_key(rows, layout), schema)
         for index, is_ordered in enumerate(ordered)
         if (rows := keys.records(storage, layout.key, index)) is not None
     ]
     return sort_by_key(pa.concat_tables(passes), layout.key) if len(passes) > 1 else next(iter(passes), None)
+
+
+def _by_recency(records: pa.Table, key: Sequence[str]) -> pa.Table:
+    """A database gives its rows in any order, so those of one key are put in that of their watermarks."""
+    if own.RECENCY not in records.schema.names:
+        return records
+    return records.take(sort_order(records, [*key, own.RECENCY]))
 
 
 def one_per_key(records: pa.Table, layout: Layout) -> pa.Table:
@@ -81,7 +88,7 @@ def one_per_key(records: pa.Table, layout: Layout) -> pa.Table:
         return records
     rivals = ~starts
     if own.RECENCY in records.schema.names:
-        records = records.take(sort_order(records, [*layout.key, own.RECENCY]))
+        records = _by_recency(records, layout.key)
         ends = np.append(starts[1:], True)
         winners = records.take(np.flatnonzero(ends)[np.cumsum(starts) - 1])
         compared = [c.name for c in layout.live if not c.is_stamp and c.name in records.schema.names]
@@ -155,6 +162,7 @@ def condensed(layout: Layout, records: pa.Table) -> pa.Table:
     modes = set(records[own.MODE].unique().to_pylist())
     if modes != {own.ADD} and not modes <= {own.AFTER, own.NEW}:
         return records
+    records = _by_recency(records, layout.key)
     present = pa.schema([field for field in layout.schema if field.name in records.schema.names])
     absent = set(layout.schema.names) - set(present.names)
     after = fold(present.empty_table(), records, layout, absent).after

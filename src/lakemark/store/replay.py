@@ -23,13 +23,17 @@ def replay(draft: Draft, through: int, request: int | None) -> None:
     """Make the active files what the log says they were after request `through`."""
     entry = draft.entry
     files = [file for file in entry.log if file.requests[0] <= through]
-    staged = restage(draft, "replaying", files, _image_schema(entry.layout), partial(_forwards, through))
+    staged = restage(
+        draft, "replaying", files, _image_schema(entry.layout), partial(_forwards, entry.baseline, through)
+    )
     draft.update(files=())
     activate(draft, [staged], request, aggregate=False)
 
 
-def _forwards(through: int, images: pa.Table) -> pa.Table:
-    return images.filter(pc.less_equal(images[own.REQUEST], through))
+def _forwards(baseline: int, through: int, images: pa.Table) -> pa.Table:
+    """Images before the baseline are of an earlier key, and add up to nothing."""
+    requests = images[own.REQUEST]
+    return images.filter(pc.and_(pc.greater_equal(requests, baseline), pc.less_equal(requests, through)))
 
 
 def undo(draft: Draft, first: int, request: int) -> Changes:

@@ -36,7 +36,7 @@ def evolved(
             columns.append(old)
         elif wanted.key:
             columns.append(replace(old, retired=True, aggregation=None))
-    return Layout((*columns, *by_name.values()), wanted.key)
+    return replace(wanted, columns=(*columns, *by_name.values()))
 
 
 @dataclass(frozen=True)
@@ -155,8 +155,7 @@ def reshape(draft: Draft, layout: Layout, protector: Protector) -> None:
             waiting=tuple(replace(load, files=rewritten(load.files, schemas)) for load in entry.waiting),
         )
     if reshaping.protected or reshaping.returned:
-        # Values have changed with no image to say so. Whoever follows this table has to read it anew.
-        draft.update(origin="")
+        draft.update(rewrites=entry.rewrites + 1)
     added = tuple(sorted(set(layout.schema.names) - set(old.schema.names) - {own.SYNC}))
     draft.update(waiting=tuple(replace(load, absent=load.absent + added) for load in draft.entry.waiting))
     for sync, state in entry.syncs.items() if reshaping.protected or reshaping.dropped else ():

@@ -1,0 +1,84 @@
+"""An appended table holds rows that its source no longer has, so a reload must neither lose nor double any."""
+
+import shutil
+
+import pytest
+
+from tests.lab import ago
+
+
+@pytest.fixture
+def events(lab):
+    lab.execute(
+        "create table t (n integer primary key, at timestamp);"
+        f"insert into t values (1, '{ago(days=9)}'), (2, '{ago(days=5)}'), (3, '{ago(days=1)}')"
+    )
+    lab.define("t", incremental="at", mode="append")
+    lab.run()
+    return lab
+
+
+@pytest.mark.parametrize("event", ["second column", "set", "filter", "repair"])
+def test_rows_that_lack_a_later_column_are_still_known(events, event):
+    events.execute("delete from t where n = 1; alter table t add a integer default 5")
+    events.run()
+    if event == "second column":
+        events.execute("alter table t add b integer")
+    elif event == "set":
+        events.project.watermark("t").set(ago(days=6))
+    elif event == "filter":
+        events.define("t", filter="n>0")
+    else:
+        events.project.verify("t", repair=True)
+    events.run()
+    assert events.rows("t", "n") == [(1,), (2,), (3,)]
+
+
+def test_rows_are_known_on_every_page_of_a_reload_for_a_new_column(events):
+    events.define("t", max_rows_per_run=2)
+    events.execute("alter table t add a integer default 5")
+    assert [events.run().more for _ in range(2)] == [True, False]
+    assert events.rows("t", "n") == [(1,), (2,), (3,)]
+
+
+def test_rows_are_known_after_a_column_has_ceased_to_be_protected(events):
+    events.settings["protect_key"] = "k" * 32
+    events.execute("alter table t add who text default 'Meier'")
+    events.define("t", protect={"who": "hash"})
+    events.run()
+    events.define("t", protect=None)
+    events.run()
+    assert events.rows("t", "n", "who") == [(1, "Meier"), (2, "Meier"), (3, "Meier")]
+
+
+def test_a_stored_row_stays_when_a_reload_would_make_it_wait(lab):
+    lab.execute(
+        "create table t (doc integer, n integer, at timestamp);"
+        f"insert into t values (1, 1, '{ago(days=9)}'), (1, 'x', '{ago(days=1)}')"
+    )
+    lab.define("t", incremental="at", mode="append", key="doc", bad_values="divert")
+    lab.run()
+    lab.execute("alter table t add a integer")
+    lab.run()
+    assert lab.rows("t", "doc", "n") == [(1, 1)]
+
+
+def test_gathered_images_outlive_changes_to_their_table(lab):
+    lab.settings["protect_key"] = "k" * 32
+    lab.execute(
+        "create table t (id integer primary key, n integer, who text); insert into t values (1, 10, 'Meier')"
+    )
+    lab.define("t")
+    lab.define("audit", source="lake", object="t", mode="append")
+    lab.run()
+    lab.execute("update t set n = 11")
+    lab.run()
+    lab.execute("alter table t add a integer")
+    lab.define("t", protect={"who": "hash"})
+    lab.run()
+    gathered = [(n, *lab.rows("t", "who")[0]) for n in (10, 10, 11)]
+    assert lab.rows("audit", "n", "who") == gathered
+    for folder in ("t", "t__changelog", "t__inbound", "_lakemark/tables/t"):
+        shutil.rmtree(lab.lake / folder)
+    lab.run("t")
+    assert "--full" in lab.refusal("audit")
