@@ -11,6 +11,7 @@ import os
 import sqlite3
 import subprocess
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from unittest.mock import patch
@@ -93,13 +94,21 @@ def seconds(action, *arguments, clock=time.perf_counter):
     return clock() - start
 
 
-def report(folder):
+def in_python(folder, command):
+    return seconds(
+        COMMANDS[command], lakemark.Project.open(folder / "lakemark.yaml"), clock=time.process_time
+    )
+
+
+def report(folder, worker):
     os.sync()
     print(f"{'':42}{'command line':>31}{'Python':>16}")
-    opened = lakemark.Project.open(folder / "lakemark.yaml")
-    for command, call in COMMANDS.items():
-        timing = measure([*LAKEMARK, *command], folder)
-        print(f"{' '.join(command):42}{timing}{seconds(call, opened, clock=time.process_time):10.3f} CPU s")
+    for command in COMMANDS:
+        timing, cpu = (
+            measure([*LAKEMARK, *command], folder),
+            worker.submit(in_python, folder, command).result(),
+        )
+        print(f"{' '.join(command):42}{timing}{cpu:10.3f} CPU s")
     print(f"{'console':42}{'first':>8}{'again':>10}")
     with console(folder) as client:
         client.get("static/icon.svg")
@@ -114,10 +123,12 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=10_000, help="0 leaves this project out")
     parser.add_argument("--real", type=int, default=700, help="how many of the runs are real")
     options = parser.parse_args()
-    # The first project is for comparison, and takes the cost of Python's imports.
-    for syncs, runs in ((1, 1), (options.syncs, 1), (1, options.runs)):
-        if syncs and runs:
-            with scratch() as folder:
-                took = seconds(build, folder, syncs, runs, options.real)
-                print(f"\n{syncs:,} sync(s) of {runs:,} run(s), made in {took:.0f} s")
-                report(folder)
+    # Python works in a process of its own, since a command's peak memory is at least that of its parent.
+    with ProcessPoolExecutor(1) as worker:
+        # The first project is for comparison, and takes the cost of Python's imports.
+        for syncs, runs in ((1, 1), (options.syncs, 1), (1, options.runs)):
+            if syncs and runs:
+                with scratch() as folder:
+                    took = worker.submit(seconds, build, folder, syncs, runs, options.real).result()
+                    print(f"\n{syncs:,} sync(s) of {runs:,} run(s), made in {took:.0f} s")
+                    report(folder, worker)

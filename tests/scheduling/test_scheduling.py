@@ -1,3 +1,4 @@
+import itertools
 import json
 import threading
 from datetime import UTC, datetime, timedelta
@@ -88,6 +89,28 @@ def test_a_run_that_has_read_nothing_shows_its_step_and_can_be_stopped(tmp_path,
     assert scheduler.queue.wait_until_idle(20)
     assert steps == ["connecting"]
     assert "was stopped" in scheduler.outcomes["a"].result.error
+
+
+def test_a_time_that_passes_while_the_machine_sleeps_is_caught_up(tmp_path, monkeypatch):
+    class Clock(datetime):
+        """Jumps ahead once the timers have gone to sleep."""
+
+        asked = itertools.count()
+
+        @classmethod
+        def now(cls, zone):
+            is_later = threading.current_thread().name == "APScheduler" and next(cls.asked) > 9
+            return datetime.now(zone) + timedelta(days=400 * is_later)
+
+    monkeypatch.setattr("apscheduler.schedulers.base.datetime", Clock)
+    monkeypatch.setattr("lakemark.scheduling.scheduler.SECONDS_BETWEEN_LOOKS", 0.01)
+    sync = {"source": "erp", "object": "t", "schedule": "@yearly"}
+    config = lakemark.ProjectConfig(sources={"erp": "sqlite:///erp.db"}, syncs={"a": sync}, folder=tmp_path)
+    scheduler, ended = Scheduler(lakemark.Project(config)), threading.Event()
+    scheduler.listeners.append(lambda *_: ended.set())
+    scheduler.start()
+    assert ended.wait(20)
+    assert scheduler.stop()
 
 
 def test_a_webhook_gets_the_failed_result(tmp_path):

@@ -22,6 +22,7 @@ from lakemark.scheduling.times import Schedule
 log = logging.getLogger(__name__)
 
 RETRY_WHEN_HELD = timedelta(seconds=30)
+SECONDS_BETWEEN_LOOKS = 1
 #: Together they stay under the ten seconds after which a container is killed.
 SECONDS_TO_FINISH, SECONDS_TO_WIND_DOWN = 5, 3
 
@@ -66,7 +67,7 @@ class Scheduler:
         self._timers.add_jobstore("memory", "schedules")
         with self._reloading:
             self._set_timers()
-        threading.Thread(target=self._watch_file, name="configuration", daemon=True).start()
+        threading.Thread(target=self._watch, name="watch", daemon=True).start()
 
     def stop(self) -> bool:
         """False if a run is still at work. Ending the process all the same loses nothing."""
@@ -124,9 +125,11 @@ class Scheduler:
                 self._set_timers()
                 log.info("Took up the changes to %s.", path.name)
 
-    def _watch_file(self) -> None:
-        while not self._stopping.wait(1):
+    def _watch(self) -> None:
+        while not self._stopping.wait(SECONDS_BETWEEN_LOOKS):
             self.reload()
+            # APScheduler sleeps by a clock that stands still while the machine is suspended.
+            self._timers.wakeup()
 
     def _set_timers(self) -> None:
         if not self._timers.running:
