@@ -22,9 +22,10 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
 
 def find_name(name: str, choices: Iterable[str]) -> str | None:
     """The exact match, or the only one that differs just in case."""
-    fits = [choice for choice in choices if choice.casefold() == name.casefold()]
-    if name in fits:
+    choices, folded = list(choices), name.casefold()
+    if name in choices:
         return name
+    fits = [choice for choice in choices if choice.casefold() == folded]
     return fits[0] if len(fits) == 1 else None
 
 

@@ -5,6 +5,7 @@ What a run does not need is imported on first use, since start-up is most of an 
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -97,7 +98,7 @@ class Project:
             return reports.runs_of(self._environment, names, limit)
 
     def dependencies(self) -> dict[str, list[str]]:
-        """For each sync, those that run before it."""
+        """Each sync in the order of a run, with those that it needs."""
         return dependencies(self._environment)
 
     def watermark(self, sync: str) -> "Watermark":
@@ -195,15 +196,15 @@ class Watermark:
     _environment: Environment = field(repr=False)
     sync: str
 
-    def history(self) -> list[WatermarkEntry]:
-        """Oldest first."""
-        environment = self._environment
-        with lake_faults(environment.storage):
-            entries = reports.watermarks_of(environment, environment.config.table_of(self.sync))
-        return Listing(entry for entry in entries if entry.sync == self.sync)
+    def history(self, limit: int | None = None) -> list[WatermarkEntry]:
+        """All entries, or the latest `limit`. Oldest first."""
+        ledger = self._environment.ledger_of(self.sync)
+        with lake_faults(ledger.storage):
+            entries = (entry for entry in ledger.watermarks(ledger.head().entry) if entry.sync == self.sync)
+            return Listing(reversed([*islice(entries, limit)]))
 
     def show(self) -> WatermarkEntry | None:
-        return next(reversed(self.history()), None)
+        return next(iter(self.history(1)), None)
 
     def set(self, value: Scalar | Mapping[str, Scalar]) -> WatermarkEntry:
         """Make the next run read from `value`, or from a value for each field."""

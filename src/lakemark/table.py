@@ -85,10 +85,16 @@ class Table:
     def inbound(self, key: Mapping[str, Any] | None = None) -> pa.RecordBatchReader:
         return self._views().inbound(key)
 
-    def requests(self) -> list[RequestInfo]:
-        """Oldest first."""
-        history = self._ledger.history(self._views(must_exist=False).entry)
-        return Listing(sorted((request.info for request in history.requests), key=lambda info: info.request))
+    @property
+    def waiting(self) -> list[int]:
+        """The requests that are loaded and not yet activated."""
+        return [load.request for load in self._views(must_exist=False).entry.waiting]
+
+    def requests(self, limit: int | None = None) -> list[RequestInfo]:
+        """All, or the latest `limit`. Oldest first."""
+        entry = self._views(must_exist=False).entry
+        numbers = range(1, entry.last_request + 1)[-(limit or 0) :]
+        return Listing(request.info for request in self._ledger.requests(entry, numbers))
 
     def load(
         self, data: Any, sync: str | None = None, key: Sequence[str] | None = None

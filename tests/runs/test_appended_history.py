@@ -1,9 +1,12 @@
 """An appended table holds rows that its source no longer has, so a reload must neither lose nor double any."""
 
 import shutil
+from datetime import datetime
 
+import polars as pl
 import pytest
 
+from lakemark.errors import Refused
 from tests.lab import ago
 
 
@@ -82,3 +85,22 @@ def test_gathered_images_outlive_changes_to_their_table(lab):
         shutil.rmtree(lab.lake / folder)
     lab.run("t")
     assert "--full" in lab.refusal("audit")
+
+
+def test_an_adopted_table_that_lacks_a_column_gets_no_row_twice(lab):
+    lab.execute(
+        "create table t (n integer, a integer, at timestamp); insert into t values (1, 5, '2025-03-01 00:00:00')"
+    )
+    pl.DataFrame({"n": [1], "at": [datetime(2025, 3, 1)]}).write_delta(str(lab.lake / "t"))
+    lab.define("t", incremental="at")
+    lab.project.watermark("t").set("2025-03-01")
+    lab.run()
+    assert lab.rows("t", "n") == [(1,)]
+
+
+def test_a_repair_waits_for_the_error_stack(events):
+    events.define("t", bad_values="divert")
+    events.execute("insert into t values (4, 'no time')")
+    events.run()
+    with pytest.raises(Refused, match="error stack"):
+        events.project.verify("t", repair=True)

@@ -175,3 +175,15 @@ def test_a_row_that_changes_so_as_to_leave_the_filter_goes_at_once(items):
     assert items.run().deleted == 1
     items.assert_idle()
     assert items.project.verify("items").equal
+
+
+def test_a_row_leaves_the_filter_when_its_value_becomes_null(lab):
+    lab.execute(
+        "create table t (id integer primary key, n integer, at timestamp);"
+        f"insert into t values (1, 30, '{ago(days=1)}'), (2, 30, '{ago(days=1)}')"
+    )
+    lab.define("t", incremental="at", filter="n>20")
+    lab.run()
+    lab.execute(f"update t set n = null, at = '{ago(minutes=1)}' where id = 1")
+    lab.run()
+    assert lab.rows("t", "id") == [(2,)]

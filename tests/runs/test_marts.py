@@ -95,3 +95,30 @@ def test_differences_are_added_once(items, incremental):
     assert items.rows("t", "amount") == [(15,)]
     items.run("t", full=True)
     assert items.rows("t", "amount") == [(15,)]
+
+
+@pytest.mark.parametrize("new_id", [0, 5000])
+def test_a_large_overlap_is_not_summed_again(lab, new_id):
+    lab.execute(
+        "create table t (id integer primary key, plant text, amount integer, at timestamp);"
+        "with recursive n(i) as (select 1 union all select i + 1 from n where i < 3000)"
+        f"insert into t select i, 'a', 1, '{ago(minutes=5)}' from n"
+    )
+    lab.define("t", key="plant", measures={"amount": "sum"}, incremental="at")
+    lab.run()
+    lab.execute(f"insert into t values ({new_id}, 'a', 1, '{ago(minutes=1)}')")
+    lab.run()
+    assert lab.rows("t", "amount") == [(3001,)]
+
+
+def test_a_copy_with_a_looked_up_key_keeps_no_old_row(items):
+    items.execute(
+        "create table plants (plant text primary key, region text); insert into plants values ('a', 'north')"
+    )
+    items.define("plants")
+    region = "(select region from plants where plants.plant = source.plant)"
+    items.define("copy", source="lake", object="t", key=["region", "day"], columns={"region": region})
+    items.run()
+    items.execute("update plants set region = 'south'; update t set amount = 1")
+    items.run()
+    assert items.rows("copy", "region", "amount") == [("south", 1)] * 2

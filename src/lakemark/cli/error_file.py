@@ -17,7 +17,7 @@ from lakemark.cli.rows import looks_like_formula, with_apostrophe, write_csv
 from lakemark.errors import ConfigError
 from lakemark.names import find_name
 
-_ALTERED_BY_SPREADSHEETS = r"^$|^'|^\+|^-?0\d+$|^-?[\d.]{16,}$|^\d+[eE]\d+$"
+_ALTERED_BY_SPREADSHEETS = r"^$|^'|^\+|^-?0\d+$|^-?[\d.]{12,}$|^\d+\.\d*0$|^\d+[-/]\d+$|^ |^\d+[eE]\d+$"
 
 
 def export(stack: pa.Table, path: Path) -> None:
@@ -50,7 +50,10 @@ def _rows(text: str, columns: list[str]) -> list[dict[str, str | None]]:
     # A spreadsheet saves with the separator of its locale.
     separator = re.search(r"[,;\t]", text)
     reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=separator[0] if separator else ",", strict=True
+        io.StringIO(text, newline=""),
+        delimiter=separator[0] if separator else ",",
+        strict=True,
+        skipinitialspace=True,
     )
     header = next(reader, [])
     # Further columns, such as someone's notes, are passed over.

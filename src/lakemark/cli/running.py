@@ -113,7 +113,7 @@ def status(
     else:
         lags = [None if state.lag is None else output.duration(state.lag) for state in states]
         output.print_table(
-            ["sync", "status", "last run", "lag", "rows", "waiting", "errors", "watermark"],
+            ["sync", "status", "last run", "lag", "rows", "waiting", "diverted", "watermark"],
             [
                 [s.sync, s.status, s.last_run, lag, s.rows, s.waiting, s.diverted, s.watermark]
                 for s, lag in zip(states, lags, strict=True)

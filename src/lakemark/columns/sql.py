@@ -13,14 +13,16 @@ from lakemark.errors import ConfigError
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+_QUOTED_OR_COMMENT = re.compile(r"""(?P<name>"[^"]*")|'[^']*'|--[^\n]*|/\*.*?(?:\*/|$)""", re.DOTALL)
+
 
 def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
 def mentioned(names: Iterable[str], sql: str) -> list[str]:
-    """The names that appear in `sql` as whole words, outside text literals."""
-    code = re.sub(r"'[^']*'", "", sql).replace('""', '"').casefold()
+    """The names that appear in `sql` as whole words, outside text literals and comments."""
+    code = _QUOTED_OR_COMMENT.sub(lambda found: found["name"] or " ", sql).replace('""', '"').casefold()
     found = (name for name in names if name.casefold() in code)
     return [name for name in found if re.search(rf"(?<!\w){re.escape(name.casefold())}(?!\w)", code)]
 

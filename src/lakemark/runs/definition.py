@@ -37,6 +37,7 @@ def definition_of(survey: Survey) -> dict[str, str]:
         (carried.name, carried.protection) for carried in shape.carried if carried.protection
     )
     folds = {c.name: c.aggregation for c in survey.design.columns if c.aggregation not in (None, "overwrite")}
+    deciding = _deciding_sql(survey)
     needed = shape.narrowed(shape.schema.names) if shape.images == "add" else shape
     return {
         "source": digest(
@@ -51,27 +52,30 @@ def definition_of(survey: Survey) -> dict[str, str]:
             (shape.record_mode, shape.deleted_when, sorted(folds.items())),
             protections and (protections, shape.protector.derived("definition")),
         ),
-        # A before image has to be taken from the group that its row was added to.
         "looked-up table": digest(
-            shape.images == "add" and [each.request for each in shape.lookups.values()]
+            [shape.lookups[name].request for name in mentioned(shape.lookups, deciding)]
         ),
-        "date": digest(survey.today if _follows_the_date(survey) else None),
+        "date": digest(survey.today if _follows_the_date(survey, deciding) else None),
         LOST_WATERMARK: "",
         "key": digest(_key_form(survey)),
         "set of columns": digest(sorted((c.name, str(c.type)) for c in needed.carried)),
     }
 
 
-def _follows_the_date(survey: Survey) -> bool:
-    """A before image has to meet the same filter and formulas as its row did when it came."""
-    sync, shape = survey.sync, survey.design.shape
-    if not survey.session.sends_plain_images or survey.design.mode != "merge":
-        return False
-    is_moving = bool(sync.filter) and survey.filter(sync.filter) != fixed_filter(sync, survey.description)
-    deciding = [
-        sql for name, sql in shape.formulas.items() if shape.images == "add" or name in survey.design.key
-    ]
-    return is_moving or bool(mentioned(_TODAY_IN_SQL, "\n".join([*deciding, shape.deleted_when or ""])))
+def _deciding_sql(survey: Survey) -> str:
+    """What has to come out for a before image as it did for its row, or the image would hit another."""
+    shape, design = survey.design.shape, survey.design
+    if not survey.session.sends_plain_images or design.mode != "merge":
+        return ""
+    formulas = [sql for name, sql in shape.formulas.items() if shape.images == "add" or name in design.key]
+    return "\n".join([*formulas, shape.deleted_when or ""])
+
+
+def _follows_the_date(survey: Survey, deciding: str) -> bool:
+    filters_images = survey.session.sends_plain_images and survey.design.mode == "merge"
+    return bool(mentioned(_TODAY_IN_SQL, deciding)) or (
+        filters_images and survey.filter(survey.sync.filter) != fixed_filter(survey.sync, survey.description)
+    )
 
 
 def _key_form(survey: Survey) -> list[object]:

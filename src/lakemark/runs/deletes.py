@@ -14,9 +14,11 @@ from lakemark.runs.harvest import Harvest
 from lakemark.runs.planning import Plan
 from lakemark.runs.read_rules import rules_for
 from lakemark.runs.slicing import read_in_full
-from lakemark.selection.tree import Not, Read, all_of, columns_in
+from lakemark.selection.arrow import rows_where
+from lakemark.selection.tree import IsNull, Not, Read, all_of, any_of, columns_in
 from lakemark.shaping.shape import Shape
 from lakemark.sources.fetching import among, fetch
+from lakemark.sources.strays import terms_of
 from lakemark.store.comparison import Answer, Question, compare
 from lakemark.store.draft import Draft
 from lakemark.store.error_stack import read_stack
@@ -155,10 +157,15 @@ def _stored_scopes(plan: Plan, draft: Draft) -> tuple[pa.Table, ...]:
     """The window's scopes in the table's terms. One that the table cannot express is left to the key comparison."""
     survey, scopes = plan.survey, []
     is_moving = plan.read.where != plan.widest.where
+    # A stored row that stands for several of the source's shows the values of just one.
+    has_groups = not survey.design.key_is_declared and (
+        survey.description.key or draft.entry.layout.aggregates("sum", "min", "max")
+    )
     for scope in (*(() if is_moving else plan.window.scopes), *_left_the_filter(plan)):
         columns = [survey.description.column(name) for name in scope.schema.names]
         names = [name for column in columns if (name := survey.stored_name(column))]
-        if len(names) == len(columns) and len(scope):
+        is_sound = not has_groups or set(names) <= set(survey.design.key)
+        if len(names) == len(columns) and len(scope) and is_sound:
             padded = (
                 pc.utf8_rpad(values, c.length) if c.is_blank_padded else values
                 for c, values in zip(columns, scope.columns, strict=True)
@@ -175,7 +182,10 @@ def _left_the_filter(plan: Plan) -> list[pa.Table]:
     is_plain = window.gauge and not window.trusts_source and survey.design.key_is_declared
     if not is_plain or set(columns_in(wanted)) <= set(key) or len(key) != len(survey.design.key):
         return []
-    where = all_of(*window.selections, Not(wanted))
+    # In SQL, a NULL passes neither a condition nor its opposite.
+    nulls = pa.table({column.name: pa.nulls(1, column.type) for column in columns_in(wanted)})
+    refused = (c for term in terms_of(wanted) if not len(rows_where(nulls, term)) for c in columns_in(term))
+    where = all_of(*window.selections, any_of(Not(wanted), *(IsNull(c) for c in refused if c.nullable)))
     return [fetch(survey.session, Read(plan.read.relation, key, where, limit=_MOST_FETCHED))]
 
 

@@ -165,7 +165,7 @@ class _Execution:
 
     def _drop(self, repeats: Repeats | None, *, keeps_rivals: bool = False) -> None:
         harvest, staged = self.harvest, [result.staged for result in self.harvest.results]
-        if repeats is None or not repeats.count:
+        if repeats is None or not (repeats.count or harvest.stage.condense):
             return
         if repeats.count == harvest.records:
             staged = [Staged() for _ in staged]

@@ -85,7 +85,8 @@ class Hasher:
             return
         rows, secret = pa.concat_tables(each.rows for each in held), self.hashing.secret
         hashes = {
-            HASH: hash_rows(rows, rows.schema.names, secret),
+            # A mask needs no secret, so a hash of the value under it would let that be guessed.
+            HASH: hash_rows(self.shape.protect(rows, only="mask"), rows.schema.names, secret),
             RECORD: pa.chunked_array([each.records for each in held]),
         }
         if self.hashing.stored_columns:

@@ -23,6 +23,8 @@ output = logging.getLogger("lakemark_runs")
 @dataclass
 class _Journal:
     level: int
+    #: Statements may name the values of protected columns, which must not reach the lake.
+    keeps_statements: bool
     lines: list[str] = field(default_factory=list)
 
 
@@ -36,7 +38,11 @@ class _Handler(logging.Handler):
             return
         line = redact(self.format(record))[:_LONGEST_LINE]
         output.log(record.levelno, "%s", line)
-        if journal and len(journal.lines) < _MOST_LINES:
+        if (
+            journal
+            and len(journal.lines) < _MOST_LINES
+            and (journal.keeps_statements or record.levelno >= logging.INFO)
+        ):
             journal.lines.append(line)
 
 
@@ -48,8 +54,8 @@ _package.propagate = False
 
 
 @contextmanager
-def journal(level: str) -> Iterator[list[str]]:
-    opened = _Journal(_LEVELS[level])
+def journal(level: str, *, keeps_statements: bool = True) -> Iterator[list[str]]:
+    opened = _Journal(_LEVELS[level], keeps_statements)
     token = _current.set(opened)
     try:
         yield opened.lines

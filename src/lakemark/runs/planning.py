@@ -132,7 +132,8 @@ class Plan:
     @property
     def hashed_columns(self) -> str:
         return digest(
-            sorted((c.name, str(c.type)) for c in self.survey.design.shape.carried), self.hash_secret
+            sorted((c.name, str(c.type), c.protection == "mask") for c in self.survey.design.shape.carried),
+            self.hash_secret,
         )
 
     @property
@@ -209,6 +210,10 @@ def plan_run(survey: Survey, options: Options, condition: Condition) -> Plan:
 
 def _check_watermark_fields(survey: Survey, window: Window) -> None:
     carried = {each.source: each for each in survey.design.shape.carried}
+    if survey.design.adds_up and (lacking := [c.name for c in window.grouped_by if c not in carried]):
+        raise ConfigError(
+            f"`{lacking[0]}` is needed to recognise rows that come again.", "Take it out of `drop_columns`."
+        )
     for column in window.gauge.columns if window.gauge else ():
         is_dropped = column not in carried and not column.hidden and not column.expression
         if is_dropped or (column in carried and carried[column].protection):

@@ -34,20 +34,10 @@ UNCHANGED = "The table and its watermark are as they were."
 
 
 def dependencies(environment: Environment) -> dict[str, list[str]]:
-    needs = {}
-    for name, sync in environment.config.syncs.items():
-        tables = [*([sync.object or ""] if sync.source == LAKE_SOURCE else [])]
-        tables += [table for table in environment.looked_up(sync) if table != (sync.table or name)]
-        feeders = [feeder for table in tables for feeder in environment.feeders.get(table, [])]
-        needs[name] = list(dict.fromkeys([*sync.after, *feeders]))
-    return needs
-
-
-def in_order(environment: Environment, names: Sequence[str]) -> list[str]:
-    """As the file has them, except that a sync comes after those it needs."""
-    chosen = {environment.sync_name(name) for name in names} or set(environment.config.syncs)
-    place = {name: index for index, name in enumerate(environment.config.syncs)}
-    sorter, order = TopologicalSorter(dependencies(environment)), []
+    """The syncs as the file has them, except that each comes after those it needs."""
+    needs = {name: _needs(environment, name) for name in environment.config.syncs}
+    place = {name: index for index, name in enumerate(needs)}
+    sorter, order = TopologicalSorter(needs), []
     try:
         sorter.prepare()
     except CycleError as error:
@@ -58,7 +48,20 @@ def in_order(environment: Environment, names: Sequence[str]) -> list[str]:
     while ready := sorted(sorter.get_ready(), key=place.__getitem__):
         order += ready
         sorter.done(*ready)
-    return [name for name in order if name in chosen]
+    return {name: needs[name] for name in order}
+
+
+def _needs(environment: Environment, name: str) -> list[str]:
+    sync = environment.config.syncs[name]
+    tables = [sync.object or ""] if sync.source == LAKE_SOURCE else []
+    tables += [table for table in environment.looked_up(sync) if table != (sync.table or name)]
+    feeders = [feeder for table in tables for feeder in environment.feeders.get(table, [])]
+    return list(dict.fromkeys([*sync.after, *feeders]))
+
+
+def in_order(environment: Environment, names: Sequence[str]) -> list[str]:
+    chosen = {environment.sync_name(name) for name in names}
+    return [name for name in dependencies(environment) if name in chosen or not names]
 
 
 def plan_sync(environment: Environment, name: str, options: Options) -> SyncPlan:
@@ -88,7 +91,7 @@ class Runner:
     def _recorded(self, name: str, failed_need: str | None) -> RunResult:
         environment, started, clock = self.environment, datetime.now(UTC), time.perf_counter()
         sync = environment.config.syncs[name]
-        with journal(sync.log) as lines:
+        with journal(sync.log, keeps_statements=not sync.protect) as lines:
             if failed_need:
                 result = RunResult(
                     name, "skipped", error=f"`{name}` was skipped, because `{failed_need}` did not succeed."

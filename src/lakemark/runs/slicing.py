@@ -30,23 +30,26 @@ def read_window(plan: Plan, draft: Draft) -> Harvest:
     rules = replace(
         rules_for(plan, draft), drops_older=not plan.window.trusts_source, hashing=hashing_for(plan, draft)
     )
-    return replace(_read_window(plan, draft, rules), hashing=rules.hashing)
-
-
-def _read_window(plan: Plan, draft: Draft, rules: Rules) -> Harvest:
-    survey, layout = plan.survey, draft.entry.layout
-    stage = replace(draft.stage, request=draft.entry.last_request + 1)
+    layout, stage = draft.entry.layout, replace(draft.stage, request=draft.entry.last_request + 1)
     if layout.key:
-        is_automatic = survey.sync.activate.when == "auto"
         # A delete in another piece may belong between the records of this one.
-        folds_early = layout.aggregates("sum", "min", "max") and not (
-            rules.keeps_recency and rules.gauge and rules.shape.has_modes
-        )
+        is_interleaved = rules.keeps_recency and rules.gauge and rules.shape.has_modes
         stage = replace(
             stage,
-            request=request_of_activation(draft) if is_automatic else None,
-            condense=partial(condensed, layout) if folds_early else None,
+            request=request_of_activation(draft) if plan.survey.sync.activate.when == "auto" else None,
+            condense=partial(condensed, layout)
+            if layout.aggregates("sum", "min", "max") and not is_interleaved
+            else None,
         )
+    # Repeats are taken out record by record, so records can be condensed only after that.
+    harvest = _read_window(
+        plan, draft, rules, replace(stage, condense=None) if plan.repeats_known_by else stage
+    )
+    return replace(harvest, hashing=rules.hashing, stage=replace(harvest.stage, condense=stage.condense))
+
+
+def _read_window(plan: Plan, draft: Draft, rules: Rules, stage: Stage) -> Harvest:
+    survey = plan.survey
     if plan.delta:
         return read_delta(plan, draft, rules, stage)
     selections = [

@@ -63,6 +63,11 @@ def _plan(survey: Survey, options: Options, *, repair: bool) -> Plan:
     reload = f"Reload it with `lakemark run {name} --full`."
     if repair and (design.layout.aggregates("sum", "min", "max") or (design.adds_up and survey.uses_delta)):
         raise Refused(f"A repair of `{name}` could count rows again that its next run brings.", reload)
+    if repair and design.mode == "append" and survey.state.error_stack:
+        raise Refused(
+            f"A repair of `{name}` could append records that also wait in the error stack.",
+            "Correct or discard those first, with `lakemark errors`.",
+        )
     if repair and survey.session.has_lost_rows():
         raise Refused(
             f"Some files that `{name}` loaded are gone, so a repair would undo their rows.", "Put them back."

@@ -40,6 +40,7 @@ def set_watermark(environment: Environment, name: str, value: str | Mapping[str,
                 )
             _refuse_counting_twice(survey, advance.position)
             _take_table(survey, draft)
+        added = set(survey.design.shape.schema.names) - set(entry.layout.schema.names) if has_rows else ()
         keeps_hashes = survey.design.layout.aggregates("sum")
         state = replace(
             state,
@@ -50,6 +51,7 @@ def set_watermark(environment: Environment, name: str, value: str | Mapping[str,
             watermark=advance.watermark,
             override="set",
             partial=None,
+            uneven=tuple(sorted({*state.uneven, *added})),
             seen=state.seen if keeps_hashes else (),
             seen_columns=state.seen_columns if keeps_hashes else None,
             keys_compared=datetime.now(UTC),

@@ -151,6 +151,9 @@ def design_sync(sync: SyncConfig, description: Description, setting: Setting) ->
         column.name for column in setting.stored.columns if find_name(column.name, sync.drop_columns)
     }
     unwanted |= {column.name for column in setting.stored.columns if column.is_stamp}
+    if setting.sends_plain_images:
+        # A lake table loses a column only on purpose.
+        unwanted |= set(before.values())
     return Design(
         mode=mode,
         shape=replace(shape, schema=Layout(columns).schema),

@@ -102,9 +102,13 @@ class Shape:
                     bad[carried.name] = lost
         return pa.table(columns), bad
 
-    def protect(self, rows: pa.Table) -> pa.Table:
+    def protect(self, rows: pa.Table, only: str | None = None) -> pa.Table:
         for carried in self.carried:
-            if carried.protection and carried.name in rows.schema.names:
+            if (
+                carried.protection
+                and only in (None, carried.protection)
+                and carried.name in rows.schema.names
+            ):
                 rows = with_column(
                     rows, carried.name, self.protector.protect(rows[carried.name], carried.protection)
                 )

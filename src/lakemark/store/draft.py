@@ -93,12 +93,6 @@ class Draft:
         self.update(recent=replace(self.entry.recent, watermarks=(*self.entry.recent.watermarks, noted)))
         return noted
 
-    def requests(self, numbers: Sequence[int]) -> list[Request]:
-        recent = {request.info.request: request for request in self.entry.recent.requests}
-        if not set(numbers) <= set(recent):
-            recent = {request.info.request: request for request in self.ledger.history(self.entry).requests}
-        return [recent[number] for number in numbers]
-
     def commit(self, *, data_change: bool = True) -> None:
         if self.entry == self.head.entry and self.head.condition == "intact":
             return

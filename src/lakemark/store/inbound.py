@@ -92,7 +92,7 @@ def activate_waiting(draft: Draft, *, each: bool) -> list[RequestInfo]:
                 draft, [staged_inbound(draft, list(alike))], draft.entry.last_request + 1, absent
             )
         numbers = [load.request for load in loads]
-        for request in draft.requests(numbers):
+        for request in draft.ledger.requests(draft.entry, numbers):
             draft.note(request, "activated")
         done.append(_activated(draft, changes, numbers))
     draft.update(waiting=())

@@ -118,6 +118,13 @@ def _state_before(draft: Draft, sync: str, load: Request) -> SyncState:
         state = before.syncs.get(sync, SyncState())
         if state.error_stack:
             _refuse_unprotecting(draft, before, load)
+        now = {column.name: column.protection for column in draft.entry.layout.live}
+        has_lost_values = any(
+            now.get(column.name, "dropped") != column.protection for column in before.layout.live
+        )
+        if has_lost_values and state.definition:
+            # The old definition must not pass for that of the rows.
+            return replace(state, definition=state.definition | {"set of columns": "changed"})
         return state
     if draft.entry.layout.aggregates("sum"):
         raise _too_old(load.info.request, "the watermark from before it is past `retention`")

@@ -40,6 +40,9 @@ class Repeats:
     def count(self) -> int:
         return sum(int(mask.sum()) for mask in self.by_task.values())
 
+    def of_task(self, task: int) -> "Repeats":
+        return Repeats({task: self.by_task[task]} if task in self.by_task else {}, 0)
+
 
 def hashes_of_table(draft: Draft, portion: Portion, columns: Sequence[str], secret: bytes) -> list[DataFile]:
     """For when the saved hashes do not serve: after a rewind, an adoption or a change of columns."""
@@ -106,25 +109,16 @@ def without_repeats(
     draft: Draft, stage: Stage, by_task: Sequence[Staged], repeats: Repeats, *, keeps_rivals: bool = False
 ) -> list[Staged]:
     """`by_task` holds what each read task staged."""
-    work = [
-        (
-            task,
-            Restage(
-                (item,),
-                stage,
-                None,
-                partial(_new_rows, Repeats({task: repeats.by_task[task]}, 0), keeps_rivals),
-            ),
-        )
-        for task, staged in enumerate(by_task)
-        if task in repeats.by_task
-        for item in staged.items
+    touched = [task for task in range(len(by_task)) if task in repeats.by_task or stage.condense]
+    jobs = [
+        (task, Restage((item,), stage, None, partial(_new_rows, repeats.of_task(task), keeps_rivals)))
+        for task in touched
+        for item in by_task[task].items
     ]
-    thinned = [
-        replace(staged, items=()) if task in repeats.by_task else staged
-        for task, staged in enumerate(by_task)
-    ]
-    for (task, _), items in zip(work, draft.run("comparing", [job for _, job in work]), strict=True):
+    thinned = list(by_task)
+    for task in touched:
+        thinned[task] = replace(thinned[task], items=())
+    for (task, _), items in zip(jobs, draft.run("comparing", [job for _, job in jobs]), strict=True):
         thinned[task] = replace(thinned[task], items=thinned[task].items + items)
     return thinned
 
