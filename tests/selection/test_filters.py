@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from lakemark.errors import ConfigError
 from lakemark.selection.arrow import rows_where
-from lakemark.selection.filters import check_filter, parse_filter, typed_value, without_moving_parts
+from lakemark.selection.filter_syntax import check_filter, without_moving_parts
+from lakemark.selection.filters import parse_filter, typed_value
 from lakemark.selection.relations import Column, Description, Relation
 from lakemark.selection.tree import EVERYTHING, Compare
 

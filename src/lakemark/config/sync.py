@@ -109,7 +109,7 @@ class FileFormat(Settings):
     """What is not set is found from the file."""
 
     separator: str | None = Field(default=None, description="The sign between fields, or `tab`.")
-    decimal: str | None = Field(default=None, description="The decimal sign.")
+    decimal: str | None = Field(default=None, description="The decimal mark: `.` or `,`.")
     thousands: str | None = Field(default=None, description="The sign between groups of digits.")
     date_format: str | None = Field(
         default=None, description="How dates are written: `DD/MM/YYYY` or `%d/%m/%Y`."
@@ -125,6 +125,27 @@ class FileFormat(Settings):
     min_age: Duration | None = Field(
         default=None, description="Files changed more recently wait for a later run."
     )
+
+    @field_validator("separator")
+    @classmethod
+    def _check_separator(cls, separator: str) -> str:
+        if separator in ("tab", r"\t"):
+            return "\t"
+        if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+            raise ValueError("Write one ASCII character, or `tab`.")
+        return separator
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.decimal not in (None, ".", ","):
+            raise Mistake('Write "." or ",".', "decimal")
+        if self.thousands is not None and self.thousands not in {"", ".", ",", " ", "'"} - {self.decimal}:
+            raise Mistake('Write ".", ",", " " or "\'", other than the decimal mark.', "thousands")
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise Mistake("There is no such encoding. Write one like utf-16 or cp1252.", "encoding") from None
+        return self
 
 
 class Bex(Settings):

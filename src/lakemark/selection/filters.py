@@ -14,7 +14,6 @@ from lakemark.selection import dates
 from lakemark.selection.filter_syntax import (
     Condition,
     Operand,
-    check_filter,
     error_at,
     read_clauses,
     without_moving_parts,
@@ -22,7 +21,7 @@ from lakemark.selection.filter_syntax import (
 from lakemark.selection.relations import Column, Description
 from lakemark.selection.tree import Compare, In, IsNull, Like, Not, Operator, Predicate, Value, all_of, any_of
 
-__all__ = ["check_filter", "parse_filter", "typed_value", "without_moving_parts"]
+__all__ = ["parse_filter", "typed_value", "without_moving_parts"]
 
 #: Oracle takes no longer list.
 _VALUES_PER_LIST = 1000

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import pytest
 
+from lakemark.errors import ConfigError
 from lakemark.sources.files.formats import blocks, delimited, lines
 
 CLEAN = "id,centre,amount,day\n1,00815,1234.56,2024-12-31\n2,04711,-42.50,2024-01-02\n"
@@ -111,6 +112,10 @@ def test_one_column_may_hold_a_separator(drop):
     assert drop.values("id") == ["a;b", "c", "d"]
 
 
+def test_decimal_commas_are_no_separator_even_where_they_divide_the_rows_more_evenly(drop):
+    assert "2 values on line 3" in drop.refuse("a.csv", "id;amount;note\n1;4,0;a\n2;2,5\n3;2,5\n")
+
+
 def test_repeated_and_missing_names(drop):
     drop.load("a.csv", ",id,unit,unit\n0,1,EUR,kg\n")
     assert drop.rows("column_1", "unit", "unit_2") == [(0, "EUR", "kg")]
@@ -151,4 +156,5 @@ def test_limits(drop, small_blocks, monkeypatch):
     [{"separator": "||"}, {"decimal": ";"}, {"decimal": ",", "thousands": ","}, {"encoding": "ansi7"}],
 )
 def test_a_wrong_format_key_is_named(drop, format):
-    assert list(format)[-1] in drop.refuse("a.csv", CLEAN, format=format)
+    with pytest.raises(ConfigError, match=f"line 1: syncs.target.format.{list(format)[-1]}"):
+        drop.define(object="a.csv", format=format)

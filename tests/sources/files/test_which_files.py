@@ -91,6 +91,10 @@ def test_a_pattern_stays_inside_the_folder(drop):
         assert "leads out of" in drop.define(object=pattern).fail()
 
 
+def test_a_name_that_is_not_utf8_is_blamed_and_not_the_content(drop):
+    assert "Rename it" in drop.put("M\udce4rz.csv", "id\n1\n").define(object="*.csv").fail()
+
+
 def test_a_capped_run_stops_between_files(drop):
     drop.put("a.csv", "id\n1\n2\n").put("b.csv", "id\n3\n").define(object="*.csv", max_rows_per_run=2)
     assert [drop.run().read for _ in range(3)] == [2, 1, 0]

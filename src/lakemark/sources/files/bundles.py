@@ -92,9 +92,8 @@ def _as_one(first: Survey, bundle: Bundle, bodies: Sequence[bytes], layout: Layo
         list(survey.evidence) == list(first.evidence)
         and not any(block.notices or may_hold_totals(block) for block in blocks)
     )
-    return (
-        survey if is_divided and is_laid_out_alike and not (customs >= MARKS or customs >= ORDERS) else None
-    )
+    customs_agree = not (customs >= MARKS or customs >= ORDERS)
+    return survey if is_divided and is_laid_out_alike and customs_agree else None
 
 
 def readers_by_file(reader: FileReader) -> Iterator[tuple[Stored, Reader, int]]:

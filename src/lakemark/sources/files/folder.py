@@ -85,7 +85,9 @@ def opened(storage: Storage, stored: Stored) -> Iterator[pa.NativeFile]:
         if isinstance(error, Unreadable):
             raise DataError(f"The file {stored.path} {error.problem}", error.advice) from None
         advice = "Export it again if it is cut off or damaged."
-        if isinstance(error, UnicodeError):
+        if re.search("[\udc80-\udcff]", stored.path):
+            advice = "Its name is not UTF-8. Rename it."
+        elif isinstance(error, UnicodeError):
             advice = "Check `format.encoding`."
         elif isinstance(error, PermissionError):
             advice = "Let this user read it."

@@ -80,7 +80,6 @@ class FilesSession(Session):
             raise ConfigError(
                 "A sync of files takes no `query` or `join`.", "Name a file or pattern with `object`."
             )
-        _check_format(sync)
         self.storage, self.sync, self.memory, self.pattern = storage, sync, memory, sync.object
         described = {column.name: column for column in memory.columns if column != LINE}
         for name, kind, hint in memory.position.get(_RESTING, ()):
@@ -100,7 +99,7 @@ class FilesSession(Session):
         return partial(_one_after_another, [part.reader for part in self.delta(read, {}).parts])
 
     def delta(self, read: Read, position: Position) -> Delta:
-        due = self._due(position)
+        due = self._fresh if position is self.memory.position else self._due(position)
         surveys = self._surveys(due)
         parts = [
             self._part(stored, reader, rows, position, is_stored=not read.limit)
@@ -152,16 +151,18 @@ class FilesSession(Session):
         return [stored for stored in self._files if not age or stored.modified <= self._now - age]
 
     @cached_property
+    def _fresh(self) -> list[Stored]:
+        return self._due(self.memory.position)
+
+    @cached_property
     def _columns(self) -> tuple[Column, ...]:
-        due = self._due(self.memory.position) or (
-            [] if self.memory.columns else self._ripe or self._files[:1]
-        )
+        due = self._fresh or ([] if self.memory.columns else self._ripe or self._files[:1])
         return choose_columns(self.known, self._surveys(due), self.sync)
 
     @cached_property
     def _resting(self) -> list[Column]:
         """Columns that no file of this run has. Left out of the description, they keep their stored values."""
-        surveys = self._surveys(self._due(self.memory.position))
+        surveys = self._surveys(self._fresh)
         if not merges(self.sync) or any(survey.sparse for survey in surveys):
             return []
         if not surveys:
@@ -241,27 +242,3 @@ def _layout(sync: SyncConfig, known: tuple[Column, ...]) -> Layout:
 def _one_after_another(readers: list[Reader]) -> Iterator[pa.RecordBatch | Notice | Reached]:
     for reader in readers:
         yield from reader()
-
-
-def _check_format(sync: SyncConfig) -> None:
-    format = sync.format
-    separator = format.separator or ","
-    if separator not in ("tab", r"\t") and (len(separator.encode()) != 1 or separator in '"\r\n'):
-        raise ConfigError(
-            f"`format.separator` cannot be {separator!r}.", "Write one ASCII character, or `tab`."
-        )
-    if format.decimal not in (None, ".", ","):
-        raise ConfigError(f"`format.decimal` cannot be {format.decimal!r}.", 'Write "." or ",".')
-    if format.thousands not in (None, "", ".", ",", " ", "'") or (
-        format.decimal and format.thousands == format.decimal
-    ):
-        raise ConfigError(
-            f"`format.thousands` cannot be {format.thousands!r}.",
-            'Write ".", ",", " " or "\'", other than the decimal mark.',
-        )
-    try:
-        "a".encode(format.encoding or "utf-8")
-    except LookupError:
-        raise ConfigError(
-            f"There is no encoding named `{format.encoding}`.", "Write one such as utf-8, utf-16 or cp1252."
-        ) from None

@@ -35,7 +35,7 @@ def delimited_blocks(chunks: Iterator[bytes], layout: Layout) -> Iterator[Block]
     head = list(io.StringIO(decoded(b"".join(lines[skipped:]), skipped + 1), newline=""))
     if head and "\0" in head[0]:
         raise not_utf8(skipped + 1)
-    separator = _stated_separator(layout) or _guess_separator(head)
+    separator = layout.format.separator or _guess_separator(head)
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     rows = [(row, skipped + reader.line_num) for row in reader]
     index = grid.find_header([[] if _is_blank(row) else row for row, _ in rows], layout)
@@ -47,11 +47,6 @@ def delimited_blocks(chunks: Iterator[bytes], layout: Layout) -> Iterator[Block]
     parser = _Parser(separator, grid.column_names(header), used + 1, layout.format.short_rows)
     body = chain([first[sum(map(len, lines[:used])) :]], chunks)
     return grid.records(parser.blocks(body), header, layout)
-
-
-def _stated_separator(layout: Layout) -> str | None:
-    separator = layout.format.separator
-    return "\t" if separator in ("tab", r"\t") else separator
 
 
 def _guess_separator(head: list[str]) -> str:
@@ -67,7 +62,8 @@ def _guess_separator(head: list[str]) -> str:
         # Semicolons come with decimal commas, so a comma has to divide more rows evenly to win.
         return widths[width], 0 if separator == "," else width
 
-    text = "".join(head)
+    # A header has a comma that is not between digits. Where none is, they are all in numbers.
+    text = re.sub(r"(?<=\d),(?=\d)", "", "".join(head))
     best = max((separator for separator in _SEPARATORS if separator in text), key=fit, default=",")
     # In a single column, a sign that a few values hold is no separator: a table's last row has it too.
     last = [line for line in head if line.strip() and not _RULE.match(line)][-2:]

@@ -39,6 +39,7 @@ except ImportError:
 
 #: A sheet is held in memory whole.
 MAX_UNPACKED_BYTES = 500 * 2**20
+_DAMAGE = (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError, NotImplementedError)
 
 
 @dataclass(frozen=True)
@@ -60,13 +61,7 @@ def excel_blocks(file: pa.NativeFile, layout: Layout) -> Iterator[Block]:
         display = display_of(archive, sheet.name) if archive else Display()
     except PasswordError:
         raise Unreadable("is protected by a password.", "Save it without one.") from None
-    except (
-        CalamineError,
-        zipfile.BadZipFile,
-        ElementTree.ParseError,
-        KeyError,
-        NotImplementedError,
-    ) as error:
+    except _DAMAGE as error:
         raise Unreadable(f"is not a whole workbook that can be read: {error}.") from None
     index = grid.find_header(sheet.head, layout)
     used = (layout.format.skip_rows or 0) + index + 1
