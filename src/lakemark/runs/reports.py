@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from lakemark.lake.entry import SyncState
 from lakemark.lake.ledger import LEDGER_FOLDER
 from lakemark.lake.run_log import RunLog
-from lakemark.results import RunRecord, SyncStatus, WatermarkEntry
+from lakemark.results import RunRecord, SyncStatus
 from lakemark.runs.environment import Environment
 
 
@@ -33,11 +33,6 @@ def status_of(environment: Environment, name: str) -> SyncStatus:
 def runs_of(environment: Environment, names: Iterable[str], limit: int | None) -> list[RunRecord]:
     runs = [run for name in names for run in RunLog(environment.storage, name).newest_first(limit)]
     return sorted(runs, key=lambda run: run.started, reverse=True)[:limit]
-
-
-def watermarks_of(environment: Environment, table: str) -> tuple[WatermarkEntry, ...]:
-    ledger = environment.ledger(table)
-    return ledger.history(ledger.head().entry).watermarks
 
 
 def table_names(environment: Environment) -> list[str]:

@@ -1,8 +1,5 @@
 """What a configuration asks of the scheduler: the order of its syncs, and their times."""
 
-from graphlib import CycleError, TopologicalSorter
-
-from lakemark.errors import ConfigError
 from lakemark.project import Project
 from lakemark.scheduling.queue import Job, Kind
 from lakemark.scheduling.times import Schedule
@@ -14,11 +11,7 @@ class Outline:
     def __init__(self, project: Project) -> None:
         self.project, config = project, project.config
         self.needs = project.dependencies()
-        try:
-            order = list(TopologicalSorter(self.needs).static_order())
-        except CycleError as error:
-            cycle = " -> ".join(error.args[1])
-            raise ConfigError(f"The syncs depend on each other in a cycle: {cycle}.", "Break it.") from None
+        order = list(self.needs)
         self.followers: dict[str, list[str]] = {name: [] for name in order}
         #: In the order in which they start if they fall due together.
         self.schedules: list[tuple[Kind, str, Schedule]] = []

@@ -60,7 +60,7 @@ class SyncsApi:
             return project.plan(name, full=full)[0]
 
     def watermarks(self, name: str) -> list[WatermarkEntry]:
-        return self.scheduler.project.watermark(name).history()[::-1][:_MOST_ENTRIES]
+        return self.scheduler.project.watermark(name).history(_MOST_ENTRIES)[::-1]
 
     def run(self, name: str, full: bool = False, allow_deletes: bool = False) -> None:
         self.scheduler.run_now(self._named(name), full=full, allow_deletes=allow_deletes)

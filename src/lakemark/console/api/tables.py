@@ -29,8 +29,9 @@ class TablesApi:
 
     def table(self, name: str, limit: Number = 20) -> dict[str, Any]:
         table = self._table(name)
-        requests = table.requests()[::-1]
-        key = table.key
+        key, waiting = table.key, len(table.waiting)
+        # Far enough back to hold an activation, however many loads wait.
+        requests = table.requests(limit + waiting + 1)[::-1]
         logged = (each for each in requests if (each.kind == "load") != bool(key) and each.rows)
         return {
             "name": table.name,
@@ -39,7 +40,7 @@ class TablesApi:
             "rows": table.rows,
             "columns": len(table.schema),
             "syncs": self.scheduler.project.config.feeders_of(table.name),
-            "waiting": sum(each.status == "waiting" for each in requests),
+            "waiting": waiting,
             "latest_logged": next((each.request for each in logged), None),
             "requests": requests[:limit],
             "more": len(requests) > limit,
