@@ -83,7 +83,7 @@ def _as_one(first: Survey, bundle: Bundle, bodies: Sequence[bytes], layout: Layo
         return None
     survey = Survey(first.stored, layout.format, whole=True, blocks=blocks, bundle=bundle)
     for block in blocks:
-        survey.observe(block, layout.texts)
+        survey.observe(block, layout)
     # A file that ends inside a quoted value would swallow the start of the next.
     starts = {start for start, end in pairwise(bundle.starts) if end > start}
     is_divided = np.isin(list(starts), np.concatenate([block.lines for block in blocks])).all()

@@ -86,7 +86,7 @@ class Survey:
             f"Set {keys}. If the column is text, set `types: {{{name}: string}}`.",
         )
 
-    def observe(self, block: Block, texts: frozenset[str]) -> None:
+    def observe(self, block: Block, layout: Layout) -> None:
         if not self.rows and len(block.lines):
             self.first_line = block.lines[0].as_py()
         self.rows += len(block.lines)
@@ -100,7 +100,9 @@ class Survey:
             evidence.coded |= name in block.coded
             if block.declared and values.type not in evidence.declared:
                 evidence.declared += (values.type,)
-            if values.type == pa.string() and loose(name) not in texts:
+            # What a format declares as text stays text, unless the sync knows the column as something else.
+            is_text = loose(name) in layout.texts or (block.declared and loose(name) not in layout.expected)
+            if values.type == pa.string() and not is_text:
                 evidence.observe(values, block.lines, pattern)
         typed = (e for e in self.evidence.values() if not e.kinds[Kind.TEXT] and not e.kinds[Kind.CODE])
         self.customs = frozenset().union(*(evidence.customs for evidence in typed))
@@ -113,7 +115,7 @@ def survey_file(storage: Storage, stored: Stored, layout: Layout, whole: bool) -
     room = inf if is_workbook(stored.path) and stored.size < _KEPT_WORKBOOK_BYTES else BLOCK_BYTES
     with opened(storage, stored) as file:
         for block in read_blocks(stored.path, file, layout):
-            survey.observe(block, layout.texts)
+            survey.observe(block, layout)
             size += block.size
             if size < room:
                 kept.append(block)

@@ -16,10 +16,12 @@ def parquet_blocks(file: pa.NativeFile) -> Iterator[Block]:
     about = pq.read_metadata(file)
     groups = [about.row_group(index) for index in range(about.num_row_groups)]
     check_unpacked(file.size(), size := sum(group.total_byte_size for group in groups))
+    # No text is longer than the whole, so a small file is harmless whatever it repeats.
+    at_risk = range(about.num_columns) if size * about.num_rows > 4 * BLOCK_BYTES else ()
     parquet = pq.ParquetFile(
         file,
         metadata=about,
-        read_dictionary=[n for n in range(about.num_columns) if any(_repeats(g.column(n)) for g in groups)],
+        read_dictionary=[n for n in at_risk if any(_repeats(g.column(n)) for g in groups)],
         buffer_size=2**18,
         pre_buffer=False,
         # Spark's 96-bit times reach beyond the years that nanoseconds can hold.
