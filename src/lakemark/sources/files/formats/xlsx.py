@@ -10,10 +10,12 @@ from zipfile import ZipFile
 
 from lakemark.sources.files.formats.blocks import BLOCK_BYTES, Unreadable
 
+#: More than the columns A to Z can hold.
 MAX_CELLS = 30_000_000
 #: A formula with no stored result. One whose result is empty text has a type.
 _UNCOMPUTED = re.compile(rb'<c r="(\w+)"(?: s="\d+"| t="n")*><f\b[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>')
-_FILLED = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>/]*><[fvi]')
+_BEYOND_Z = re.compile(rb'<c r="([A-Z]{2,3})\d+"[^>/]*><[fvi]')
+_ROW = re.compile(rb'<row r="(\d+)"')
 _MERGED = re.compile(rb'<mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
 _BOOK, _STYLES = "xl/workbook.xml", "xl/styles.xml"
 
@@ -62,9 +64,10 @@ def check_extent(book: ZipFile, sheet: str) -> None:
         stated = None if number else re.search(rb'<dimension ref="(?:\w+:)?([A-Z]+)(\d+)"', cells)
         if stated and (_column(stated[1]) + 1) * int(stated[2]) <= MAX_CELLS:
             return
-        filled = _FILLED.findall(cells)
-        columns = max([columns, *(_column(letters) + 1 for letters in {letters for letters, _ in filled})])
-        rows = max(rows, int(filled[-1][1])) if filled else rows
+        columns = max([columns, *(_column(letters) + 1 for letters in set(_BEYOND_Z.findall(cells)))])
+        last_value = max(cells.rfind(b"</v>"), cells.rfind(b"</is>"), 0)
+        if last := _ROW.match(cells, max(cells.rfind(b'<row r="', 0, last_value), 0)):
+            rows = int(last[1])
     if columns * rows > MAX_CELLS:
         raise Unreadable(
             f"has values as far as column {columns:,} and row {rows:,} of the sheet `{sheet}`, "
