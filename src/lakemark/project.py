@@ -4,7 +4,7 @@ What a run does not need is imported on first use, since start-up is most of an 
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -16,6 +16,7 @@ from lakemark.config.loading import load_config
 from lakemark.config.project import ProjectConfig
 from lakemark.config.sync import Scalar, SyncConfig
 from lakemark.errors import ConfigError, LakemarkError
+from lakemark.frozen import frozen
 from lakemark.names import find_name, match_name
 from lakemark.results import (
     Listing,
@@ -189,7 +190,7 @@ class Project:
         return parameters or {}
 
 
-@dataclass(frozen=True)
+@frozen
 class Watermark:
     """How far one sync has read. The latest entry counts, not the highest."""
 

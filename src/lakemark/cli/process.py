@@ -53,7 +53,7 @@ class _StopSignals:
 def main() -> NoReturn:
     signals = _StopSignals()
     # Imports make many objects and no garbage; rows live in Arrow buffers, which the collector does not see.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     # NumPy would start a thread for each core, for linear algebra that Lakemark never does.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Arrow's allocator would hand each freed batch back to the system, and fault the same pages in for the next.

@@ -2,10 +2,10 @@
 
 import threading
 import time
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from lakemark.errors import LakemarkError
+from lakemark.frozen import frozen
 from lakemark.project import Project
 from lakemark.results import SyncStatus
 from lakemark.scheduling.scheduler import Scheduler
@@ -15,7 +15,7 @@ _RECENT_RUNS = 16
 _SECONDS_PER_SYNC = 0.06
 
 
-@dataclass(frozen=True)
+@frozen
 class Reading:
     status: SyncStatus
     last_success: datetime | None

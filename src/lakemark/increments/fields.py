@@ -1,13 +1,14 @@
 """Increments that compare values in the rows themselves: `field`, `any`, `concat` and `expression`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from lakemark.columns.texts import parse_texts
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 from lakemark.increments.gauge import Gauge, Readings
 from lakemark.increments.marks import Mark, Track
 from lakemark.increments.scales import (
@@ -31,7 +32,7 @@ _MANY_BLANKS = 10_000
 EXPRESSION = "_watermark"
 
 
-@dataclass(frozen=True)
+@frozen
 class Fields:
     """Groups of columns, each with its own watermark. A row has changed if any group says so."""
 

@@ -1,10 +1,11 @@
 """Following the watermark of another table than the one that is synced."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pyarrow as pa
 
 from lakemark.columns.texts import parse_texts
+from lakemark.frozen import frozen
 from lakemark.increments.gauge import Gauge, Readings
 from lakemark.increments.scales import DAY, TimeScale
 from lakemark.increments.window import Advance, Situation, Window
@@ -18,7 +19,7 @@ _MOST_KEYS = 1_000_000
 _DAYS_BACK = (2, 100)
 
 
-@dataclass(frozen=True)
+@frozen
 class Followed:
     advance: Advance
     #: The wanted columns of the rows that changed. None if everything has to be read.

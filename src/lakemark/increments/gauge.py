@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakemark.columns.keys import Mask, as_mask
+from lakemark.frozen import frozen
 from lakemark.increments.marks import Track
 from lakemark.increments.scales import HOUR, CounterScale, TimeScale
 from lakemark.selection.relations import Column
@@ -32,7 +33,7 @@ class Readings:
         self.blank += other.blank
 
 
-@dataclass(frozen=True)
+@frozen
 class Measured:
     #: Rows of this run's window. A source may send more than that.
     wanted: Mask
@@ -45,7 +46,7 @@ class Measured:
         return pc.max_element_wise(*alike) if len(alike) > 1 else alike[0]
 
 
-@dataclass(frozen=True)
+@frozen
 class Gauge:
     tracks: tuple[Track, ...]
 

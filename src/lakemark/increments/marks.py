@@ -1,10 +1,11 @@
 """The watermark of one field, and the rules by which the next run's starting point moves."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 from lakemark.increments.scales import Scale, TimeScale
 from lakemark.sources.protocol import Clock
 
@@ -14,7 +15,7 @@ FIRST_COUNTER_OVERLAP = 10_000
 _LONGEST_TRAIL = 32
 
 
-@dataclass(frozen=True)
+@frozen
 class Mark:
     """All values are points on the field's scale. A floor of None reads everything."""
 
@@ -64,7 +65,7 @@ class Mark:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Track:
     """One field during one run."""
 

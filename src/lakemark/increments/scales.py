@@ -7,7 +7,6 @@ Its predicates may select more than was asked for, never less. The points then d
 import re
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Context, Decimal
 
@@ -16,6 +15,7 @@ import pyarrow.compute as pc
 
 from lakemark.columns.texts import parse_texts
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 from lakemark.selection.relations import Column
 from lakemark.selection.tree import Compare, IsNull, Predicate, Value, all_of, any_of, beyond
 from lakemark.sources.protocol import Clock
@@ -36,7 +36,7 @@ def to_moment(point: int) -> datetime:
     return _EPOCH + timedelta(microseconds=max(point, to_point(datetime.min)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Scale(ABC):
     columns: tuple[Column, ...]
     #: How the values are spelled. It is found once and saved with the watermark.
@@ -84,7 +84,7 @@ class Scale(ABC):
         return parse_texts(rows[column.name], column.type)
 
 
-@dataclass(frozen=True)
+@frozen
 class TimeScale(Scale):
     """A date or a time, typed or spelled in digits or ISO text, and perhaps a second field for the time of day."""
 
@@ -192,7 +192,7 @@ class TimeScale(Scale):
         return point - point % self.step
 
 
-@dataclass(frozen=True)
+@frozen
 class CounterScale(Scale):
     """A number, digits in text, or several such fields side by side at their full widths."""
 

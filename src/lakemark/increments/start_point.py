@@ -1,7 +1,7 @@
 """`window`: a query that selects its own rows, from `%loadstartpoint%` on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from lakemark.config.sync import Scalar
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 from lakemark.increments.gauge import Gauge, Readings
 from lakemark.increments.marks import Mark, Track
 from lakemark.increments.scales import (
@@ -29,7 +30,7 @@ EARLIEST_TIME = datetime(1900, 1, 1)
 _CLOCK = Column("window", pa.timestamp("us"))
 
 
-@dataclass(frozen=True)
+@frozen
 class StartPoint:
     situation: Situation
 

@@ -1,13 +1,14 @@
 """What every increment is given, and what it answers."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import pyarrow as pa
 
 from lakemark.config.sync import Incremental, Scalar
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 from lakemark.increments.gauge import Gauge, Readings
 from lakemark.increments.scales import Scale, TimeScale
 from lakemark.names import find_name
@@ -16,7 +17,7 @@ from lakemark.selection.tree import EVERYTHING, Predicate
 from lakemark.sources.protocol import Clock, Session
 
 
-@dataclass(frozen=True)
+@frozen
 class Situation:
     incremental: Incremental
     session: Session
@@ -45,14 +46,14 @@ class Situation:
             )
 
 
-@dataclass(frozen=True)
+@frozen
 class Advance:
     position: dict[str, Any] = field(default_factory=dict)
     watermark: str | None = None
     warnings: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Window:
     """The rows that one run has to read."""
 

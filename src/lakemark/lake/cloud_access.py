@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 import obstore.store
 
 from lakemark.errors import ConfigError, missing_extra
+from lakemark.frozen import frozen
 from lakemark.redaction import register_secret
 
 _CLOUDS = {"s3": "aws", "s3a": "aws", "az": "azure", "abfs": "azure", "abfss": "azure", "gs": "google"}
@@ -51,7 +52,7 @@ _AWS_FILES = {"AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials", "AWS_CONFIG_F
 _RETRIES = {"max_retries": 6, "retry_timeout": timedelta(minutes=3)}
 
 
-@dataclass(frozen=True)
+@frozen
 class Access:
     cloud: str
     settings: dict[str, str] = field(repr=False)

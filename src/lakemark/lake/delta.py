@@ -7,7 +7,6 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 from math import ceil
@@ -18,6 +17,7 @@ import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
 
 from lakemark.errors import LakeError, Refused, TableHeld
+from lakemark.frozen import frozen
 from lakemark.lake.entry import DataFile
 from lakemark.lake.storage import Storage
 
@@ -41,7 +41,7 @@ _HARMLESS_OPERATIONS = (
 GRACE = timedelta(hours=1)
 
 
-@dataclass(frozen=True)
+@frozen
 class Commit:
     version: int
     #: Tells it from the same version of a table that has taken this one's place.

@@ -1,6 +1,6 @@
 """A ledger entry: everything that is true of one table at one commit."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from functools import cached_property
 from hashlib import sha256
@@ -11,6 +11,7 @@ import pyarrow as pa
 from lakemark.columns.keys import Key
 from lakemark.columns.own import LOG_FIELDS, SYNC
 from lakemark.columns.types import parse_type
+from lakemark.frozen import frozen
 from lakemark.results import RequestInfo, WatermarkEntry
 
 FORMAT_VERSION = 1
@@ -18,7 +19,7 @@ FORMAT_VERSION = 1
 LOST_WATERMARK = "saved watermark"
 
 
-@dataclass(frozen=True)
+@frozen
 class DataFile:
     path: str
     rows: int
@@ -36,7 +37,7 @@ class DataFile:
     labels: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class TableColumn:
     name: str
     type: str
@@ -51,7 +52,7 @@ class TableColumn:
         return self.aggregation in ("overwrite", "sum")
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     """The columns of a table. It has a key exactly when it is in merge mode."""
 
@@ -91,7 +92,7 @@ class Layout:
         return any(column.aggregation in how for column in self.live)
 
 
-@dataclass(frozen=True)
+@frozen
 class SourceColumn:
     """A column as the last run found it. A formula is listed too, with `=` before its name."""
 
@@ -108,7 +109,7 @@ class SourceColumn:
     in_key: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Begun:
     """The source's clock and the bounds from when a window was begun. It keeps them however long it takes."""
 
@@ -118,7 +119,7 @@ class Begun:
     bounds: dict[str, int | None]
 
 
-@dataclass(frozen=True)
+@frozen
 class Partial:
     """A window that a run left at `max_rows_per_run`."""
 
@@ -131,7 +132,7 @@ class Partial:
     files: tuple[DataFile, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class SyncState:
     """One sync's side of a table."""
 
@@ -159,7 +160,7 @@ class SyncState:
         return (*self.seen, *self.error_stack, *partial)
 
 
-@dataclass(frozen=True)
+@frozen
 class WaitingLoad:
     request: int
     files: tuple[DataFile, ...]
@@ -169,7 +170,7 @@ class WaitingLoad:
     form: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     info: RequestInfo
     #: The entry that stood before it.
@@ -178,7 +179,7 @@ class Request:
     kept: WaitingLoad | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class History:
     """Later events about a request replace earlier ones."""
 
@@ -190,7 +191,7 @@ class History:
         return len(self.requests) + len(self.watermarks)
 
 
-@dataclass(frozen=True)
+@frozen
 class Archive:
     """A side file that holds a `History`."""
 
@@ -198,7 +199,7 @@ class Archive:
     events: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     format: int = FORMAT_VERSION
     #: Rises with every commit, and is the version of the Delta app transaction that names this entry.

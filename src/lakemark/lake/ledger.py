@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import UTC, datetime
 from typing import Literal, TypeVar
 
@@ -20,6 +20,7 @@ from lakemark.columns.own import RECORD, REQUEST
 from lakemark.columns.sql import database
 from lakemark.columns.types import conform
 from lakemark.errors import LakeError, Refused, TableHeld
+from lakemark.frozen import frozen
 from lakemark.lake.delta import Commit, DeltaFolder
 from lakemark.lake.entry import FORMAT_VERSION, Archive, DataFile, Entry, History, Request
 from lakemark.lake.parquet import new_path
@@ -40,19 +41,19 @@ Condition = Literal["intact", "mendable", "changed", "deleted", "foreign"]
 Document = TypeVar("Document")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Format:
     format: int = FORMAT_VERSION
 
 
-@dataclass(frozen=True)
+@frozen
 class _Published:
     entry: int = 0
     #: For each Delta table, the commit at which it matched the entry.
     commits: dict[str, Commit] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class Head:
     """A table's latest entry, and whether the Delta table is still what that entry describes."""
 
@@ -63,7 +64,7 @@ class Head:
     published: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Ledger:
     storage: Storage
     table: str

@@ -9,16 +9,16 @@ import shutil
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pyarrow as pa
 
+from lakemark.frozen import frozen
 from lakemark.lake.storage import Storage, Stored
 
 
-@dataclass(frozen=True)
+@frozen
 class LocalStorage(Storage):
     root: Path
     has_locks = True

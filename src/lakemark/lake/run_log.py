@@ -2,12 +2,12 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 
 from msgspec import DecodeError
 from msgspec.json import decode, encode
 
+from lakemark.frozen import frozen
 from lakemark.lake.ledger import LEDGER_FOLDER
 from lakemark.lake.storage import Storage
 from lakemark.results import RunRecord
@@ -16,14 +16,14 @@ _LOOSE_RUNS = 16
 _BUNDLE_BYTES = 500_000
 
 
-@dataclass(frozen=True)
+@frozen
 class Latest:
     run: RunRecord
     last_success: datetime | None
     count: int
 
 
-@dataclass(frozen=True)
+@frozen
 class RunLog:
     storage: Storage
     sync: str

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from lakemark.columns.sql import database, quote
+from lakemark.frozen import frozen
 from lakemark.lake.entry import DataFile
 from lakemark.lake.parquet import as_dataset
 from lakemark.lake.storage import Storage
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 
-@dataclass(frozen=True)
+@frozen
 class Scans:
     connection: "DuckDBPyConnection"
     storage: Storage

@@ -3,14 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 import pyarrow as pa
 
+from lakemark.frozen import frozen
 
-@dataclass(frozen=True)
+
+@frozen
 class Stored:
     path: str
     size: int

@@ -1,11 +1,11 @@
 """Notices that a sync's definition has changed, and decides whether a reload would lose nothing."""
 
-from dataclasses import dataclass
 from hashlib import sha256
 
 from lakemark.columns.sql import mentioned
 from lakemark.config.project import LAKE_SOURCE
 from lakemark.errors import Refused
+from lakemark.frozen import frozen
 from lakemark.increments.start_point import VARIABLE
 from lakemark.lake.entry import LOST_WATERMARK
 from lakemark.runs.survey import Survey
@@ -14,7 +14,7 @@ from lakemark.sources.strays import fixed_filter
 _TODAY_IN_SQL = ("current_date", "current_timestamp", "localtimestamp", "now", "today")
 
 
-@dataclass(frozen=True)
+@frozen
 class Restart:
     """A run that sets the saved watermark aside."""
 

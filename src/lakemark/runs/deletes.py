@@ -1,7 +1,7 @@
 """Finds the rows that have vanished from the source, and on the way those that a watermark has missed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from lakemark.columns.sql import holds, mentioned
 from lakemark.columns.texts import parse_texts
 from lakemark.errors import Refused
+from lakemark.frozen import frozen
 from lakemark.runs.harvest import Harvest
 from lakemark.runs.planning import Plan
 from lakemark.runs.read_rules import rules_for
@@ -29,7 +30,7 @@ _SMALL_TABLE = 100
 _MOST_FETCHED = 200_000
 
 
-@dataclass(frozen=True)
+@frozen
 class Settlement:
     """Passes to apply before and after the run's own records."""
 

@@ -1,12 +1,13 @@
 """What all runs of one project share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 from lakemark.columns.sql import mentioned
 from lakemark.config.project import LAKE_SOURCE, ProjectConfig
 from lakemark.config.sync import Scalar, SyncConfig
+from lakemark.frozen import frozen
 from lakemark.lake.ledger import Ledger
 from lakemark.lake.storage import Storage, open_storage
 from lakemark.names import match_name
@@ -18,14 +19,14 @@ from lakemark.store.draft import Workshop
 from lakemark.store.staging import Sizing
 
 
-@dataclass(frozen=True)
+@frozen
 class Options:
     full: bool = False
     allow_deletes: bool = False
     parameters: Mapping[str, Scalar] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class Environment:
     config: ProjectConfig
 

@@ -1,20 +1,19 @@
 """Joins small batches, as from many small files, and keeps track of where each row came from."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakemark.columns.keys import Mask
+from lakemark.frozen import frozen
 from lakemark.sources.protocol import Reader
 
 #: From here on, what a batch costs whatever its size no longer counts.
 _ENOUGH_BYTES = 500_000
 
 
-@dataclass(frozen=True)
+@frozen
 class Feed:
     reader: Reader
     #: Where the rows come from, for messages.
@@ -22,14 +21,14 @@ class Feed:
     is_file: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Arrival:
     feed: Feed
     batch: pa.RecordBatch
     lines: pa.Array
 
 
-@dataclass(frozen=True)
+@frozen
 class Places:
     """For each row, its feed's origin and its line there."""
 
@@ -70,6 +69,8 @@ def _joined(held: Sequence[Arrival]) -> tuple[pa.RecordBatch, Places]:
     if len(held) > 1:
         batch = pa.concat_batches([each.batch for each in held])
         lines = pa.concat_arrays([each.lines for each in held])
-    numbers = np.repeat(np.arange(len(held), dtype=np.int32), [len(each.batch) for each in held])
+    numbers = pa.concat_arrays(
+        [pa.repeat(pa.scalar(at, pa.int32()), len(each.batch)) for at, each in enumerate(held)]
+    )
     origins = pa.DictionaryArray.from_arrays(numbers, [each.feed.origin for each in held], safe=False)
     return batch, Places(origins, lines, held[0].feed.is_file)

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from lakemark.columns.hashes import hash_rows
 from lakemark.columns.own import RECORD
+from lakemark.frozen import frozen
 from lakemark.increments.gauge import Gauge, Readings
 from lakemark.lake.entry import DataFile
 from lakemark.lake.parquet import write_file
@@ -19,7 +20,7 @@ _HELD_WEIGHT = 16_000_000
 _HASHES_PER_FILE = 500_000
 
 
-@dataclass(frozen=True)
+@frozen
 class Hashing:
     #: Every row, or those that the next run may read again.
     rows: Literal["all", "window"]
@@ -30,7 +31,7 @@ class Hashing:
     grouped_by: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Candidates:
     rows: pa.Table
     records: pa.Array

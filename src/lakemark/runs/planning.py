@@ -1,11 +1,12 @@
 """The plan of one run, as a value: `lakemark plan` prints what `lakemark run` carries out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Literal
 
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 from lakemark.increments.kinds import next_window
 from lakemark.increments.window import Window
 from lakemark.lake.entry import Begun, Layout, SyncState
@@ -30,7 +31,7 @@ from lakemark.store.reshaping import evolved
 _COMPARE_KEYS_EVERY = timedelta(hours=24)
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     survey: Survey
     options: Options

@@ -11,6 +11,7 @@ from typing import Any
 
 from lakemark import redaction
 from lakemark.errors import LakemarkError
+from lakemark.frozen import frozen
 from lakemark.runs.ray_cluster import connect
 from lakemark.store.tasks import Result, Stopped, Task, Tick
 
@@ -22,7 +23,7 @@ _REPORT_SECONDS = 0.25
 _QUEUED_PER_CORE = 2
 
 
-@dataclass(frozen=True)
+@frozen
 class _Report:
     """What a worker sends while it runs a task. The last one has the result or the error."""
 

@@ -15,6 +15,7 @@ from lakemark.columns import own
 from lakemark.columns.keys import Mask, as_mask, describe_key, shorten
 from lakemark.columns.types import type_name, with_column
 from lakemark.errors import DataError
+from lakemark.frozen import frozen
 from lakemark.increments.gauge import Gauge, Readings
 from lakemark.lake.entry import DataFile
 from lakemark.lake.parquet import write_file
@@ -29,7 +30,7 @@ from lakemark.store.staging import Stage, Staged
 from lakemark.store.tasks import Tick
 
 
-@dataclass(frozen=True)
+@frozen
 class Rules:
     """How every slice of one read is treated."""
 
@@ -67,7 +68,7 @@ class SliceResult:
     attempt: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadSlice:
     feeds: tuple[Feed, ...]
     rules: Rules

@@ -10,6 +10,7 @@ from msgspec.json import decode, encode
 from pydantic import TypeAdapter
 
 from lakemark.errors import PassingFault, TableHeld
+from lakemark.frozen import frozen
 from lakemark.lake.entry import Begun
 from lakemark.lake.ledger import Ledger
 from lakemark.lake.storage import Storage
@@ -18,7 +19,7 @@ from lakemark.store.staging import Piece
 from lakemark.store.tasks import Tick
 
 
-@dataclass(frozen=True)
+@frozen
 class Attempt:
     fingerprint: str
     begun: Begun
@@ -88,7 +89,7 @@ class Resumption:
             self.storage.delete_folder(folder)
 
 
-@dataclass(frozen=True)
+@frozen
 class ResumableSlice:
     task: ReadSlice
     attempt: int

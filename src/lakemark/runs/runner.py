@@ -4,12 +4,13 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from graphlib import CycleError, TopologicalSorter
 
 from lakemark.config.project import LAKE_SOURCE
 from lakemark.errors import ConfigError, LakemarkError, PassingFault, TableHeld
+from lakemark.frozen import frozen
 from lakemark.lake.entry import SyncState
 from lakemark.lake.ledger import check_format
 from lakemark.lake.run_log import RunLog
@@ -74,7 +75,7 @@ def plan_sync(environment: Environment, name: str, options: Options) -> SyncPlan
         return describe_plan(plan_run(survey, options, head.condition))
 
 
-@dataclass(frozen=True)
+@frozen
 class Runner:
     environment: Environment
     options: Options

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, date
 
 import pyarrow as pa
@@ -12,6 +12,7 @@ from lakemark.columns.types import parse_type
 from lakemark.config.project import LAKE_SOURCE
 from lakemark.config.sync import Scalar, SyncConfig
 from lakemark.errors import ConfigError, PassingFault, SourceError
+from lakemark.frozen import frozen
 from lakemark.increments.start_point import EARLIEST_TIME, VARIABLE, is_count
 from lakemark.increments.window import Situation
 from lakemark.lake.entry import Begun, Entry, SyncState
@@ -29,7 +30,7 @@ from lakemark.sources.protocol import Clock, Memory, Session, Source
 from lakemark.store.unkeyed import Portion
 
 
-@dataclass(frozen=True)
+@frozen
 class Survey:
     environment: Environment
     name: str

@@ -4,13 +4,14 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from apscheduler.executors.debug import DebugExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from lakemark.errors import LakemarkError, Refused, TableHeld
+from lakemark.frozen import frozen
 from lakemark.names import find_name
 from lakemark.project import Project
 from lakemark.results import Progress, RunResult
@@ -31,7 +32,7 @@ class _Cancelled(KeyboardInterrupt):
     """The engine takes it as it takes Ctrl-C: nothing is committed, and finished slices are kept."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     kind: Kind
     at: datetime

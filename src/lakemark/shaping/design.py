@@ -1,7 +1,7 @@
 """Works out a sync's shape, key and table columns from its definition and the source's description."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -12,6 +12,7 @@ from lakemark.columns.sql import holds, mentioned
 from lakemark.columns.types import MAX_DIGITS, is_number, parse_type, storable_type, type_name
 from lakemark.config.sync import Mode, SyncConfig
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 from lakemark.lake.entry import Layout, SourceColumn, SyncState, TableColumn
 from lakemark.names import find_name, match_name
 from lakemark.selection.relations import Description
@@ -21,7 +22,7 @@ from lakemark.shaping.shape import Carried, Images, Lookup, Shape
 from lakemark.sources.protocol import NO_VALUE_YET
 
 
-@dataclass(frozen=True)
+@frozen
 class Setting:
     """What a design depends on besides the sync's own definition."""
 
@@ -38,7 +39,7 @@ class Setting:
     as_text: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True)
+@frozen
 class Design:
     mode: Mode
     shape: Shape

@@ -3,19 +3,20 @@
 import hmac
 from base64 import b64decode, b64encode
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 
-@dataclass(frozen=True)
+@frozen
 class Protector:
     secret: bytes = field(default=b"", repr=False)
 

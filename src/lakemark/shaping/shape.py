@@ -1,7 +1,7 @@
 """The steps that a batch takes from the source's columns to the table's: parse, protect, compute."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from lakemark.columns.sql import evaluate, holds, mentioned
 from lakemark.columns.texts import parse_texts
 from lakemark.columns.types import convert, is_number, with_column
 from lakemark.errors import DataError
+from lakemark.frozen import frozen
 from lakemark.lake.entry import DataFile
 from lakemark.lake.images import flip_signs
 from lakemark.lake.parquet import as_dataset
@@ -26,7 +27,7 @@ Images = Literal["as_sent", "signed", "add", "replace"]
 _SPELLED_AS_NULL = r"^\s*(?:0000-?00-?00(?:[ T]00:00:00(?:\.0+)?)?)?\s*$"
 
 
-@dataclass(frozen=True)
+@frozen
 class Carried:
     """A source column on its way to the table."""
 
@@ -41,7 +42,7 @@ class Carried:
         return pa.string() if self.protection else self.type
 
 
-@dataclass(frozen=True)
+@frozen
 class Lookup:
     storage: Storage
     files: tuple[DataFile, ...]
@@ -49,7 +50,7 @@ class Lookup:
     request: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Shape:
     carried: tuple[Carried, ...]
     protector: Protector = field(default_factory=Protector)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +13,7 @@ import pyarrow as pa
 from lakemark.config.sources import SourceConfig
 from lakemark.config.sync import SyncConfig
 from lakemark.errors import ConfigError, DataError
+from lakemark.frozen import frozen
 from lakemark.selection.relations import Column, Description, Relation
 from lakemark.selection.tree import Read, Value
 
@@ -32,14 +33,14 @@ class Outgrown(DataError):
         self.columns = columns
 
 
-@dataclass(frozen=True)
+@frozen
 class Notice:
     """A warning for the run's result. Equal ones are reported once."""
 
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Reached:
     """Keys to set in the position, learnt while reading. They are saved only together with the rows."""
 
@@ -56,7 +57,7 @@ class Reached:
 Reader = Callable[[], Iterator[pa.RecordBatch | Notice | Reached]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Clock:
     """The source's own time, taken before anything is read."""
 
@@ -69,7 +70,7 @@ class Clock:
     untraced_transaction: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Cuts:
     """Rising points, in the source's own order, that divide a read into slices for parallel reading."""
 
@@ -81,7 +82,7 @@ class Cuts:
     sorted_cheaply: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Part:
     """One step of a source's own delta: a file, a request, a queue's content."""
 
@@ -94,7 +95,7 @@ class Part:
     is_file: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Delta:
     """What the source has beyond a position. Parts, and the records in each, are in the order of events."""
 
@@ -109,7 +110,7 @@ class Delta:
     watermark: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Memory:
     """What the last successful run of the sync left. Empty on a first load and on a reload."""
 
@@ -117,7 +118,7 @@ class Memory:
     columns: tuple[Column, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class SourceObject:
     name: str
     kind: str = "table"

@@ -1,13 +1,14 @@
 """Activation: folds staged records into the active files that hold their keys, and logs what changed."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from lakemark.columns import own
 from lakemark.columns.keys import Key, Mask, differing
+from lakemark.frozen import frozen
 from lakemark.lake.entry import DataFile, Layout
 from lakemark.lake.images import flip_signs
 from lakemark.lake.parquet import write_file
@@ -19,7 +20,7 @@ from lakemark.store.staging import Piece, Stage, Staged
 from lakemark.store.tasks import Tick
 
 
-@dataclass(frozen=True)
+@frozen
 class Changes:
     inserted: int = 0
     updated: int = 0
@@ -35,7 +36,7 @@ class Changes:
         return self.inserted + self.updated + self.deleted
 
 
-@dataclass(frozen=True)
+@frozen
 class Rewritten:
     #: None if the range's file stays as it is.
     files: tuple[DataFile, ...] | None = None
@@ -43,7 +44,7 @@ class Rewritten:
     changes: Changes = Changes()
 
 
-@dataclass(frozen=True)
+@frozen
 class ActivateRange:
     keys: KeyRange
     stage: Stage

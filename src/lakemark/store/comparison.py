@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from lakemark.columns import own
 from lakemark.columns.keys import Mask, as_mask, differing, key_at, positions_in, sort_by_key
+from lakemark.frozen import frozen
 from lakemark.lake.entry import Layout
 from lakemark.results import Difference
 from lakemark.store.activation import as_pieces
@@ -25,7 +26,7 @@ from lakemark.store.tasks import Tick
 EXAMPLES = 100
 
 
-@dataclass(frozen=True)
+@frozen
 class Question:
     #: The columns to compare besides the key.
     columns: tuple[str, ...] = ()
@@ -60,7 +61,7 @@ class Answer:
         return replace(total, examples=total.examples[:EXAMPLES])
 
 
-@dataclass(frozen=True)
+@frozen
 class CompareRange:
     keys: KeyRange
     stage: Stage

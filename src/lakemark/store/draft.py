@@ -4,11 +4,12 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from lakemark.errors import LakeError, LakemarkError
+from lakemark.frozen import frozen
 from lakemark.lake.delta import GRACE, DeltaFolder, overtaken
 from lakemark.lake.entry import DataFile, Entry, Request, SyncState, WaitingLoad
 from lakemark.lake.ledger import Head, Ledger
@@ -20,7 +21,7 @@ from lakemark.store.tasks import Executor, Result, Task, Threads, Tick
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@frozen
 class Workshop:
     """The means of doing a table's heavy work."""
 

@@ -1,7 +1,6 @@
 """Folds the records of each key, in their order, onto the row that the table holds."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +20,7 @@ from lakemark.columns.keys import (
 )
 from lakemark.columns.types import MAX_DIGITS, conform, type_name, with_column
 from lakemark.errors import DataError
+from lakemark.frozen import frozen
 from lakemark.lake.entry import Layout
 from lakemark.lake.storage import Storage
 from lakemark.store.ranges import KeyRange
@@ -28,7 +28,7 @@ from lakemark.store.ranges import KeyRange
 Indices = NDArray[np.int64]
 
 
-@dataclass(frozen=True)
+@frozen
 class Folded:
     """One row for each key that had records."""
 

@@ -1,12 +1,13 @@
 """Loads of a table with a key: they wait in the inbound table, or are activated in the same commit."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from itertools import groupby
 
 import pyarrow as pa
 
 from lakemark.columns import own
+from lakemark.frozen import frozen
 from lakemark.lake.entry import DataFile, Layout, Request, WaitingLoad
 from lakemark.lake.parquet import write_file
 from lakemark.results import RequestInfo
@@ -19,7 +20,7 @@ from lakemark.store.staging import Stage, Staged
 from lakemark.store.tasks import Tick
 
 
-@dataclass(frozen=True)
+@frozen
 class Load:
     sync: str | None
     passes: tuple[Staged, ...]
@@ -32,7 +33,7 @@ class Load:
         return sum(staged.rows for staged in self.passes)
 
 
-@dataclass(frozen=True)
+@frozen
 class WriteInbound:
     keys: KeyRange
     stage: Stage

@@ -2,12 +2,12 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 import pyarrow as pa
 
 from lakemark.columns.keys import Key, key_range, sort_by_key
+from lakemark.frozen import frozen
 from lakemark.lake.entry import DataFile
 from lakemark.lake.parquet import read_files
 from lakemark.lake.storage import Storage
@@ -17,7 +17,7 @@ from lakemark.store.staging import Extent, Sizing, Staged
 _OVERFULL = 1.5
 
 
-@dataclass(frozen=True)
+@frozen
 class KeyRange:
     """The keys from `low` up to `high`: the active file that may hold them, and the staged records that may."""
 

@@ -1,12 +1,13 @@
 """Changes a table's columns. Where stored values are affected the files are rewritten, as readers require."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pyarrow as pa
 
 from lakemark.columns import own
 from lakemark.columns.types import common_type, conform, parse_type, type_name, with_column
+from lakemark.frozen import frozen
 from lakemark.lake.entry import DataFile, Layout, TableColumn
 from lakemark.lake.images import flip_signs
 from lakemark.lake.parquet import read_file, write_file
@@ -39,7 +40,7 @@ def evolved(
     return replace(wanted, columns=(*columns, *by_name.values()))
 
 
-@dataclass(frozen=True)
+@frozen
 class Reshaping:
     old: Layout
     new: Layout
@@ -93,7 +94,7 @@ class Reshaping:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Rewrite:
     file: DataFile
     stage: Stage

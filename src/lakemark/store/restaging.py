@@ -1,10 +1,10 @@
 """Stages again what is already in files: to sort it, thin it out or turn it into other records."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 import pyarrow as pa
 
+from lakemark.frozen import frozen
 from lakemark.lake.entry import DataFile
 from lakemark.lake.parquet import read_file
 from lakemark.store.draft import Draft
@@ -14,7 +14,7 @@ from lakemark.store.tasks import Tick
 Item = Piece | DataFile
 
 
-@dataclass(frozen=True)
+@frozen
 class Restage:
     items: tuple[Item, ...]
     stage: Stage

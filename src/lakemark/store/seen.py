@@ -1,7 +1,7 @@
 """Recognises rows that the overlap reads again, by their hashes, and takes them out of a load."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from math import ceil
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from lakemark.columns.hashes import DIGEST, hash_rows
 from lakemark.columns.keys import Mask, as_mask
 from lakemark.columns.own import RECENCY, RECORD, RECORDS_PER_TASK
+from lakemark.frozen import frozen
 from lakemark.lake.entry import DataFile
 from lakemark.lake.parquet import read_file, read_files
 from lakemark.lake.storage import Storage
@@ -29,7 +30,7 @@ KEPT_HASHES = pa.schema({HASH: DIGEST, GROUP_HASH: DIGEST})
 _HASHES_AT_ONCE = 2_000_000
 
 
-@dataclass(frozen=True)
+@frozen
 class Repeats:
     #: For each read task, which of its records came before.
     by_task: dict[int, Mask]

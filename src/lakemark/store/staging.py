@@ -1,7 +1,7 @@
 """Records on their way into a table, held in bounded pieces under the ledger's staging folder."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import accumulate
 from math import ceil
 from threading import BoundedSemaphore
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from lakemark.columns.keys import Key, is_rising, key_at, key_range, sort_by_key
 from lakemark.columns.own import AFTER, MODE, NEW, REQUEST
 from lakemark.columns.types import parse_type, type_name, with_column
+from lakemark.frozen import frozen
 from lakemark.lake.entry import DataFile
 from lakemark.lake.parquet import new_path, write_file
 from lakemark.lake.storage import Storage
@@ -19,12 +20,13 @@ from lakemark.store.tasks import cores
 
 _BLOCK_ROWS = 1024
 _BLOCK_WEIGHT = 256_000
+_BLOCK_WEIGHT_PER_COLUMN = 3_000
 _WORTH_CONDENSING = 2000
 #: More readers than cores may wait for a source. Sorting and encoding at once would only cost them memory.
 _WRITERS = BoundedSemaphore(cores())
 
 
-@dataclass(frozen=True)
+@frozen
 class Sizing:
     """How much goes into one file. It also bounds what a task holds in memory."""
 
@@ -44,7 +46,7 @@ class Sizing:
         return [rows[start : start + each] for start in range(0, len(rows), each)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Piece:
     """Records sorted by key, as Arrow messages of a block each, so that any key range is one read."""
 
@@ -66,7 +68,7 @@ class Piece:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Extent:
     path: str
     columns: tuple[tuple[str, str], ...]
@@ -86,7 +88,7 @@ class Extent:
         return wanted if len(wanted) > 0.8 * len(rows) else wanted.take(pa.arange(0, len(wanted)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Staged:
     """The records of one pass over a source, in the order in which they came."""
 
@@ -107,7 +109,7 @@ class Staged:
         return [item for item in self.items if isinstance(item, DataFile)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Stage:
     """Where and how records are staged. Without a key they are written as finished files."""
 
@@ -158,7 +160,8 @@ class Stage:
         return [write_file(self.storage, self.folder, part, self.key) for part in sizing.divided(rows)]
 
     def _piece(self, rows: pa.Table) -> Piece:
-        each = max(1, min(_BLOCK_ROWS, _BLOCK_WEIGHT * len(rows) // max(rows.nbytes, 1)))
+        weight = max(_BLOCK_WEIGHT, _BLOCK_WEIGHT_PER_COLUMN * rows.num_columns)
+        each = max(1, min(_BLOCK_ROWS, weight * len(rows) // max(rows.nbytes, 1)))
         blocks = rows.to_batches(each)
         offsets = tuple(accumulate(map(pa.ipc.get_record_batch_size, blocks), initial=0))
         head = rows.schema.serialize().size

@@ -1,12 +1,12 @@
 """Tables in append and snapshot mode. Their files carry `_request` and `_record` beyond the table's schema."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakemark.columns import own
+from lakemark.frozen import frozen
 from lakemark.lake.entry import DataFile, Layout, WaitingLoad
 from lakemark.results import RequestInfo
 from lakemark.store.draft import Draft
@@ -17,7 +17,7 @@ def file_schema(layout: Layout) -> pa.Schema:
     return pa.schema([*layout.schema, *own.LOG_FIELDS[:2]])
 
 
-@dataclass(frozen=True)
+@frozen
 class Portion:
     """Some of a table's rows. None leaves a condition out."""
 

@@ -1,7 +1,7 @@
 """Keeps a table small and quick however many runs it has seen. None of it changes a row or adds an image."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakemark.columns import own
+from lakemark.frozen import frozen
 from lakemark.lake.delta import GRACE, DeltaFolder
 from lakemark.lake.entry import DataFile, Entry
 from lakemark.lake.ledger import RANDOM_BITS, Ledger
@@ -26,7 +27,7 @@ _CLEAN_AFTER_COMMITS = 50
 _SMALL = 0.3
 
 
-@dataclass(frozen=True)
+@frozen
 class Join:
     files: tuple[DataFile, ...]
     stage: Stage

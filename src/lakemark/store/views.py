@@ -1,7 +1,6 @@
 """Reading a table at one entry: its rows, its changes, and what it held earlier."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,6 +13,7 @@ from lakemark.columns.sql import quote
 from lakemark.columns.texts import parse_texts
 from lakemark.columns.types import conform
 from lakemark.errors import ConfigError, Refused
+from lakemark.frozen import frozen
 from lakemark.lake.entry import DataFile, Entry
 from lakemark.lake.ledger import Ledger
 from lakemark.lake.parquet import stream_files
@@ -25,7 +25,7 @@ from lakemark.store.unkeyed import file_schema
 Wanted = Mapping[str, Any] | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Views:
     ledger: Ledger
     entry: Entry

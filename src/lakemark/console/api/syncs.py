@@ -1,6 +1,5 @@
 """The overview, and one sync's page."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -8,6 +7,7 @@ from pydantic import Field
 
 from lakemark.console.board import Board, Reading, read
 from lakemark.console.editing.variables import concealer
+from lakemark.frozen import frozen
 from lakemark.names import match_name
 from lakemark.results import SyncPlan, WatermarkEntry
 from lakemark.scheduling.queue import Job, Kind
@@ -19,7 +19,7 @@ _MOST_ENTRIES = 1000
 Limit = Annotated[int, Field(ge=1, le=_MOST_ENTRIES)]
 
 
-@dataclass(frozen=True)
+@frozen
 class SyncsApi:
     scheduler: Scheduler
     board: Board

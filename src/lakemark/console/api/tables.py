@@ -1,7 +1,6 @@
 """One table's page."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import pyarrow as pa
@@ -12,6 +11,7 @@ from lakemark.columns import own
 from lakemark.console.board import Board
 from lakemark.console.grids import PAGE_ROWS, Grid, changes_between_rows, changes_in_log, grid_of, window
 from lakemark.errors import Refused
+from lakemark.frozen import frozen
 from lakemark.results import RequestInfo
 from lakemark.scheduling.scheduler import Scheduler
 from lakemark.table import Table
@@ -22,7 +22,7 @@ Number = Annotated[int, Field(ge=0, lt=2**53)]
 Key = Json[Annotated[dict[str, str], Field(min_length=1)]]
 
 
-@dataclass(frozen=True)
+@frozen
 class TablesApi:
     scheduler: Scheduler
     board: Board

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from textwrap import indent
 from typing import Any
 
@@ -11,11 +10,12 @@ import yaml
 from lakemark.config.document import MAX_NESTING
 from lakemark.console.editing.variables import masked
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 
 _PLAIN_WORD = re.compile(r"\w[\w./*-]*")
 
 
-@dataclass(frozen=True)
+@frozen
 class Piece:
     """One `key: value` with its lines, or one line of comment or nothing, which has no key."""
 

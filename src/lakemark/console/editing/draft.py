@@ -6,7 +6,6 @@ import re
 import shutil
 import tempfile
 import threading
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from lakemark.console.editing import guards
 from lakemark.console.editing.blocks import Piece, joined, keyed, split
 from lakemark.console.editing.variables import written_values
 from lakemark.errors import ConfigError, Refused
+from lakemark.frozen import frozen
 from lakemark.names import suggestion
 from lakemark.project import Project
 from lakemark.scheduling.outline import Outline
@@ -24,7 +24,7 @@ LONGEST_TEXT = 100_000
 _SHOWN_DEFAULTS = ("source", "kind", "context", "mode", "schedule", "max_lag", "incremental", "drop_columns")
 
 
-@dataclass(frozen=True)
+@frozen
 class Draft:
     name: str
     text: str
@@ -32,7 +32,7 @@ class Draft:
     revision: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Opened:
     text: str
     revision: str | None

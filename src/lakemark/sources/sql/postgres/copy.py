@@ -4,7 +4,6 @@ import io
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from queue import SimpleQueue
 from threading import Semaphore, Thread
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from lakemark.config.sync import Retry
+from lakemark.frozen import frozen
 from lakemark.names import TRACE
 from lakemark.selection.relations import Column
 from lakemark.sources.sql.batches import BATCH_BYTES, pages
@@ -20,8 +20,11 @@ from lakemark.sources.sql.postgres.connections import Connection, Connections
 
 log = logging.getLogger(__name__)
 
+#: Each column of a batch has a fixed cost, so a wide table comes in larger ones.
+_BYTES_PER_COLUMN = 20_000
 
-@dataclass(frozen=True)
+
+@frozen
 class CopyReader:
     connections: Connections
     select: str
@@ -34,7 +37,11 @@ class CopyReader:
         if self.patience:
             self.connections.wait_for_room(self.patience)
         log.debug("%s", self.select)
-        with self.connections.borrow() as connection, closing(_Blocks(connection, self.select)) as blocks:
+        size = max(BATCH_BYTES, _BYTES_PER_COLUMN * len(self.columns))
+        with (
+            self.connections.borrow() as connection,
+            closing(_Blocks(connection, self.select, size)) as blocks,
+        ):
             while block := blocks.take():
                 batch = parse_block(block, self.columns)
                 log.log(TRACE, "%d rows in %d bytes", len(batch), len(block))
@@ -49,13 +56,13 @@ class _Blocks:
     fit. So each block is whole rows.
     """
 
-    def __init__(self, connection: Connection, select: str) -> None:
+    def __init__(self, connection: Connection, select: str, size: int) -> None:
         self._connection = connection
         self._arrived: SimpleQueue[bytes | BaseException] = SimpleQueue()
         self._room = Semaphore(1)
         self._wanted = True
         self._ended = False
-        self._thread = Thread(target=self._copy, args=(select,), daemon=True)
+        self._thread = Thread(target=self._copy, args=(select, size), daemon=True)
         self._thread.start()
 
     def take(self) -> bytes:
@@ -80,9 +87,9 @@ class _Blocks:
         self._room.acquire()
         self._arrived.put(block)
 
-    def _copy(self, select: str) -> None:
+    def _copy(self, select: str, size: int) -> None:
         sink = _Sink(self)
-        file = io.BufferedWriter(sink, BATCH_BYTES)
+        file = io.BufferedWriter(sink, size)
         end: bytes | BaseException = b""
         try:
             self._connection.cursor().copy_expert(f"COPY ({select}) TO STDOUT", file)
