@@ -214,6 +214,18 @@ def test_keys_are_compared_where_a_delete_could_be_hidden(lake, sync, monkeypatc
     assert sync.rows("part") == ([(3,), (4,)] if compares else [(2,), (3,), (4,)])
 
 
+def test_a_window_with_a_date_function_in_its_filter_loses_no_delete(lake, sync, monkeypatch):
+    monkeypatch.setattr("lakemark.runs.planning._COMPARE_KEYS_EVERY", timedelta(0))
+    lake.create("orders", "id INT, day DATE, deleted BOOLEAN", ["id"])
+    for number in (1, 2):
+        lake.send("orders", id=number, day=date.today())
+    keys = {"key": "id", "deleted_when": "deleted = true", "filter": "day>=[ADDDAY([TODAY],-7)]"}
+    sync.define(query=VENDOR_EXAMPLE.replace("ln_tcemm112", "orders"), incremental=WINDOW, **keys).run()
+    lake.send("orders", id=1, deleted=True)
+    sync.run()
+    assert sync.rows("id") == [(2,)]
+
+
 def test_comparing_keys_finds_what_the_filter_of_a_query_hides(lake, sync):
     stock(lake)
     keys = {"key": "item", "deleted_when": "deleted = true", "filter": "price>100", "deletes": "always"}

@@ -4,6 +4,7 @@ from decimal import Decimal
 import pytest
 
 from lakemark.errors import ConfigError, DataError, SourceError
+from tests.sources.loopback import Answer
 from tests.sources.sap.harness import read
 
 NAME = "/ACME/ORDER_GETLIST"
@@ -107,3 +108,12 @@ def test_a_run_calls_once_and_never_commits_and_a_plan_does_not_call(sap, reply,
     reply["RETURN"] = [{"TYPE": "A", "MESSAGE": "Stopped"}]
     assert "Stopped" in lake.failure()
     assert lake.rows("ID") == ["0000000007", "8"]
+
+
+def test_a_reply_without_the_output_is_not_an_empty_table(sap):
+    sap.create("ZROW", "NAME CHAR 10")
+    sap.define("Z_SILENT", "T LIST ZROW", dict)
+    silence = b"<Envelope><Body><Z_SILENT.Response/></Body></Envelope>"
+    sap.http.interfere = lambda call: b"<rfc:Z_SILENT" in call.body and Answer(body=silence)
+    with pytest.raises(SourceError, match="lacks LIST"):
+        read(sap, "Z_SILENT", kind="function")

@@ -21,6 +21,7 @@ from lakemark.sources.sql.sqlite.times import FUNCTION
         ("INTEGER", "2.5", "2.5"),
         ("INTEGER", "'n/a'", "n/a"),
         ("INTEGER", "9007199254740991", 9007199254740991),
+        ("INTEGER", "'0x10'", "0x10"),
         ("REAL", "3", 3.0),
         ("DECIMAL(15,2)", "0.1 + 0.2", "0.30000000000000004"),
         ("DECIMAL(15,2)", "-9999999999999.99", Decimal("-9999999999999.99")),

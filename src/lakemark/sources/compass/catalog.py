@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import quote
 
 from lakemark.errors import PassingFault, SourceError
 from lakemark.sources.compass.tenant import Tenant
+from lakemark.sources.patterns import fits
 from lakemark.sources.protocol import SourceObject
 
 _OBJECTS = "datacatalog/v1/object"
@@ -50,12 +50,11 @@ def metadata_of(tenant: Tenant, name: str) -> Metadata:
 
 def list_objects(tenant: Tenant, pattern: str | None) -> list[SourceObject]:
     reply = tenant.call("catalog", "GET", f"{_OBJECTS}/list")
-    glob = (pattern or "").casefold().replace("[", "[[]") + ("" if "*" in (pattern or "") else "*")
     match reply.json():
         case {"objects": list(entries)} if reply.ok:
             # Compass queries flat objects only, and not documents.
             names = sorted(each["name"] for each in entries if each.get("type") not in ("BOD", "ANY"))
-            return [SourceObject(name) for name in names if fnmatchcase(name.casefold(), glob)]
+            return [SourceObject(name) for name in names if fits(pattern, name)]
     raise SourceError(
         f"The Data Catalog did not list its objects (HTTP {reply.status}).",
         "Ask for access to the Data Catalog API. Syncs run without it.",

@@ -3,16 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-import pyarrow as pa
-
 from lakemark.selection.arrow import rows_where
-from lakemark.selection.relations import Column, Description, Relation
+from lakemark.selection.relations import Description, Relation
 from lakemark.selection.tree import Read
+from lakemark.sources.links import describe_links, link_rows
 from lakemark.sources.sap.session import Rows, SapSession
 
-_TEXTS = ("table", "column", "referenced_table", "referenced_column", "constraint")
-_SCHEMA = pa.schema([*((name, pa.string()) for name in _TEXTS), ("position", "int32"), ("depth", "int32")])
-_KEY = ("table", "constraint", "position")
 _WITHOUT_ROWS = ("INTTAB", "APPEND")
 
 #: The table, the field that carries the foreign key, and the check table.
@@ -24,7 +20,7 @@ class DataModelSession(SapSession):
 
     def describe(self, relation: Relation) -> Description:
         self.tables[str(relation)]
-        return Description(relation, tuple(Column(field.name, field.type) for field in _SCHEMA), _KEY)
+        return describe_links(relation)
 
     def explain(self, read: Read) -> str:
         return f"follow the foreign keys of {read.relation} in DD08L and DD05S to depth {self.sync.depth}"
@@ -36,12 +32,11 @@ class DataModelSession(SapSession):
         for depth in range(1, self.sync.depth + 1):
             self.resources.before_page()
             near = self._touching(frontier) - seen
-            links += [dict(zip(_SCHEMA.names, (*link, depth), strict=True)) for link in self._links(near)]
+            links += [(*link, depth) for link in self._links(near)]
             seen |= near
             frontier = {name for table, _, parent in near for name in (table, parent)} - reached
             reached = reached | frontier
-        rows = pa.Table.from_pylist(links, _SCHEMA).sort_by([(name, "ascending") for name in _KEY])
-        yield rows_where(rows, read.where)
+        yield rows_where(link_rows(links), read.where)
 
     def _touching(self, names: set[str]) -> set[ForeignKey]:
         """Foreign keys from or to the tables. Structures declare them too, but hold no rows."""

@@ -1,11 +1,11 @@
 """Suggesting objects by the start of their name or a word of their description."""
 
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from typing import Any
 
 from lakemark.errors import ConfigError
 from lakemark.selection.tree import In, Like, Predicate, any_of
+from lakemark.sources.patterns import fits
 from lakemark.sources.protocol import SourceObject
 from lakemark.sources.sap.bw.mdx import released_queries
 from lakemark.sources.sap.rfc.connection import Raised
@@ -80,7 +80,7 @@ def discover(system: System, pattern: str, kind: str) -> list[SourceObject]:
 
 
 def _fits(name: str, pattern: str) -> bool:
-    return fnmatchcase(name, pattern) or fnmatchcase(name.rpartition("/")[2], pattern)
+    return fits(pattern, name, name.rpartition("/")[2])
 
 
 def _search(tables: Tables, directory: _Directory, named: str, words: str) -> dict[str, str]:

@@ -18,7 +18,7 @@ from lakemark.selection.tree import Read, columns_in
 from lakemark.sources.protocol import Notice
 from lakemark.sources.sap.dictionary import Field, Form, fields_of
 from lakemark.sources.sap.literals import stored
-from lakemark.sources.sap.rfc.connection import Raised, Values, check_return, records
+from lakemark.sources.sap.rfc.connection import Raised, Values, check_return, result_of
 from lakemark.sources.sap.session import Rows, SapSession
 from lakemark.sources.sap.values import decode
 
@@ -91,7 +91,7 @@ class FunctionSession(SapSession):
         reply = self.system.call(self._name, **(tables | self._arguments()))
         for parameter in messages:
             yield from map(Notice, check_return(reply, self._name, parameter.name))
-        rows = records(reply, self._output.name)
+        rows = result_of(reply, self._name, self._output.name)
         columns = {
             field.name: decode(
                 pa.array([self._text(row.get(field.name), field) for row in rows], pa.string()), field

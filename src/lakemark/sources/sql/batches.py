@@ -58,6 +58,9 @@ def typed_or_text(text: pa.Array, wanted: pa.DataType, *, within_range: bool = F
     """`within_range` vouches that no number is too large: Arrow wraps round on digits beyond 128 bits."""
     try:
         typed = text.cast(wanted)
+        if pa.types.is_integer(wanted) and not within_range:
+            # Arrow takes hexadecimal too.
+            return text if pc.match_substring(text, "x", ignore_case=True).true_count else typed
         if pa.types.is_decimal(wanted) and not within_range:
             largest = pc.max(pc.abs(text.cast(pa.float64()))).as_py() or 0
             return typed if largest < 10 ** (wanted.precision - wanted.scale) else text

@@ -1,19 +1,15 @@
 """`kind: data_model`: the foreign keys around a table, as rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import astuple
 from functools import partial
 
-import pyarrow as pa
-
-from lakemark.selection.relations import Column, Description, Relation
+from lakemark.selection.relations import Description, Relation
 from lakemark.selection.tree import Read
+from lakemark.sources.links import describe_links, link_rows
 from lakemark.sources.protocol import Reader, Session
 from lakemark.sources.sql.catalogue import Link
 from lakemark.sources.sql.session import SqlSession
-
-_TEXTS = ("table", "column", "referenced_table", "referenced_column", "constraint")
-_SCHEMA = pa.schema([*((name, pa.string()) for name in _TEXTS), ("position", "int32"), ("depth", "int32")])
 
 
 class DataModelSession(Session):
@@ -25,19 +21,17 @@ class DataModelSession(Session):
 
     def describe(self, relation: Relation) -> Description:
         self._database.find(relation.object or "")
-        columns = tuple(Column(field.name, field.type) for field in _SCHEMA)
-        return Description(relation, columns, key=("table", "constraint", "position"))
+        return describe_links(relation)
 
     def reader(self, read: Read) -> Reader:
         from lakemark.selection.arrow import rows_where
 
         start = str(self._database.find(read.relation.object or ""))
         links = links_around(start, self._database.links(), self._depth)
-        rows = [asdict(link) | {"depth": depth} for link, depth in links]
-        batch = rows_where(pa.RecordBatch.from_pylist(rows, _SCHEMA), read.where)
+        rows = rows_where(link_rows((*astuple(link), depth) for link, depth in links), read.where)
         if read.order_by:
-            batch = batch.sort_by([(column.name, "ascending") for column in read.order_by])
-        return partial(iter, [batch.select([column.name for column in read.columns])[: read.limit]])
+            rows = rows.sort_by([(column.name, "ascending") for column in read.order_by])
+        return partial(iter, rows.select([column.name for column in read.columns])[: read.limit].to_batches())
 
     def explain(self, read: Read) -> str:
         return f"follow the foreign keys of {read.relation} to depth {self._depth}"

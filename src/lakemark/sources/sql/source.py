@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from lakemark.config.sources import SqlConfig
 from lakemark.config.sync import SyncConfig
 from lakemark.errors import ConfigError
+from lakemark.sources.patterns import fits
 from lakemark.sources.protocol import Memory, Session, Source, SourceObject
 from lakemark.sources.sql.address import Address, parse_address
 from lakemark.sources.sql.data_model import DataModelSession
@@ -57,16 +58,13 @@ class SqlSource(Source):
         return f"{place}{options} {sync.object or ' '.join((sync.query or '').split())}"
 
     def objects(self, pattern: str | None, kind: str | None, context: str | None) -> list[SourceObject]:
-        parts = (pattern if pattern and "*" in pattern else f"{pattern or ''}*").split("*")
-        fits = re.compile(".*".join(map(re.escape, parts)), re.IGNORECASE).fullmatch
+        names_schema = "." in (pattern or "").partition("*")[0]
         with self._session(SyncConfig(source="", object="*"), Memory()) as session:
             entries = session.entries()
         return [
             SourceObject(str(entry), entry.kind, entry.label)
             for entry in sorted(entries, key=lambda entry: (not entry.is_default, str(entry)))
-            if fits(entry.name)
-            or fits(str(entry))
-            or ("." in parts[0] and fits(f"{entry.schema}.{entry.name}"))
+            if fits(pattern, entry.name, f"{entry.schema}.{entry.name}" if names_schema else str(entry))
         ]
 
     def _session(self, sync: SyncConfig, memory: Memory) -> SqlSession:

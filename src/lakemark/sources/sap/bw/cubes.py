@@ -16,7 +16,7 @@ from lakemark.sources.sap.bw.provider import Provider, Request, classic_loads
 from lakemark.sources.sap.currencies import true_amounts
 from lakemark.sources.sap.dictionary import Field, Form
 from lakemark.sources.sap.literals import initial, stored
-from lakemark.sources.sap.rfc.connection import Values, check_return, records
+from lakemark.sources.sap.rfc.connection import Values, check_return, result_of
 from lakemark.sources.sap.session import Rows
 from lakemark.sources.sap.tables.table import PAGE_SIZE, Tables
 from lakemark.sources.sap.values import decode
@@ -128,7 +128,7 @@ class Cube(Provider):
             I_T_RANGE=ranges,
             E_T_RFCDATAV=[],
         )
-        return records(reply, "E_T_RFCDATAV")
+        return result_of(reply, _FUNCTION, "E_T_RFCDATAV")
 
     def _ranges(self, where: Predicate) -> list[Range]:
         """At least what `where` selects. BW joins a characteristic's inclusions by OR, so each gets one."""

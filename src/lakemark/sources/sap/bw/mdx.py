@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from lakemark.errors import DataError, SourceError
-from lakemark.sources.sap.rfc.connection import Connection, Values, check_return, records
+from lakemark.sources.sap.rfc.connection import Connection, Values, check_return, records, result_of
 from lakemark.sources.sap.system import System
 
 log = logging.getLogger(__name__)
@@ -73,15 +73,18 @@ def _by_bapis(connection: Connection, statement: str) -> Grid:
         check_return(reply, f"BAPI_MDDATASET_{step}")
         return reply
 
+    def result(step: str, table: str, **parameters: object) -> list[Values]:
+        return result_of(call(step, DATASETID=handle, **parameters), f"BAPI_MDDATASET_{step}", table)
+
     lines = [{"LINE": line} for line in command_lines(statement)]
     # After a failure the connection is closed, which frees the data set too.
     handle = call("CREATE_OBJECT", COMMAND_TEXT=lines)["DATASETID"]
     call("SELECT_DATA", DATASETID=handle)
     rows: dict[int, list[tuple[str, str]]] = {}
     if " ON ROWS" in statement:
-        for member in records(call("GET_AXIS_DATA", DATASETID=handle, AXIS="001"), "MNDTRY_PRPTYS"):
+        for member in result("GET_AXIS_DATA", "MNDTRY_PRPTYS", AXIS="001"):
             rows.setdefault(int(member["TUPLE_ORDINAL"]), []).append((member["MEM_UNAM"], member["MEM_CAP"]))
-    cells = records(call("GET_CELL_DATA", DATASETID=handle), "CELL_DATA")
+    cells = result("GET_CELL_DATA", "CELL_DATA")
     call("DELETE_OBJECT", DATASETID=handle)
     return Grid(
         [rows[ordinal] for ordinal in sorted(rows)],

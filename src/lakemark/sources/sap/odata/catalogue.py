@@ -4,12 +4,12 @@ import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
 from lakemark.errors import ConfigError, PassingFault, SourceError
 from lakemark.names import match_name, suggestion
 from lakemark.sources.logons import LogonRejected
+from lakemark.sources.patterns import fits
 from lakemark.sources.protocol import SourceObject
 from lakemark.sources.sap.odata.gateway import Gateway, NotServed
 from lakemark.sources.sap.odata.metadata import EntitySet, entity_sets
@@ -96,14 +96,13 @@ def list_sets(gateway: Gateway, pattern: str | None, kind: str) -> list[SourceOb
     """Entity sets whose name, provider or description fits. Where very many services fit, just those."""
     wanted = (pattern or "").casefold()
 
-    def fits(label: str, *names: str) -> bool:
-        glob = wanted.replace("[", "[[]") + ("" if "*" in wanted else "*")
-        return wanted in label.casefold() or any(fnmatchcase(name.casefold(), glob) for name in names)
+    def is_wanted(label: str, *names: str) -> bool:
+        return wanted in label.casefold() or fits(pattern, *names)
 
     services = _services(gateway)
     if kind == "odata":
         services = [
-            s for s in services if fits(s.label, s.name) or wanted.startswith(f"{s.name.casefold()}/")
+            s for s in services if is_wanted(s.label, s.name) or wanted.startswith(f"{s.name.casefold()}/")
         ]
         if len(services) > _MAX_LISTED:
             return [SourceObject(service.name, kind, service.label) for service in services]
@@ -114,7 +113,7 @@ def list_sets(gateway: Gateway, pattern: str | None, kind: str) -> list[SourceOb
         for service, each in _sets_of(gateway, services)
         if kind == "odata" or each.provider or each.is_queue
         for name in [f"{service.name}/{each.name}"]
-        if fits(f"{each.label} {service.label}", name, service.name, each.provider or each.name)
+        if is_wanted(f"{each.label} {service.label}", name, service.name, each.provider or each.name)
     ]
 
 

@@ -60,12 +60,17 @@ class Connection(ABC):
 
 
 def take_lines(reply: Values, function: str, table: str) -> tuple[Values, pa.Array]:
-    if table not in reply:
+    rows = result_of(reply, function, table)
+    return reply, pa.array(["".join(r.values()) if isinstance(r, dict) else r for r in rows], pa.string())
+
+
+def result_of(reply: Values, function: str, parameter: str) -> list[Values]:
+    """Like `records`, for rows that are loaded: if those were missing, they would seem to have been deleted."""
+    if parameter not in reply:
         raise SourceError(
-            f"The reply of SAP's {function} lacks {table}, so it cannot be trusted to be whole."
+            f"The reply of SAP's {function} lacks {parameter}, so it cannot be trusted to be whole."
         )
-    lines = ["".join(row.values()) if isinstance(row, dict) else row for row in reply.pop(table) or ()]
-    return reply, pa.array(lines, pa.string())
+    return records(reply, parameter)
 
 
 def records(reply: Values, parameter: str) -> list[Values]:

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -56,7 +56,7 @@ class Connections(Pool[sa.Connection]):
             address.options,
         )
         try:
-            return sa.create_engine(url, poolclass=sa.NullPool)
+            return _engine(url)
         except (ImportError, sa.exc.NoSuchModuleError) as error:
             if vendor.extra and scheme.endswith(f"+{vendor.default_driver}"):
                 raise missing_extra(f"Reading {address.backend}://", vendor.extra) from None
@@ -124,6 +124,12 @@ class Connections(Pool[sa.Connection]):
             # A fetch into Arrow goes past SQLAlchemy, which has therefore not looked at the error.
             is_cut = self.engine.dialect.is_disconnect(error, None, None)
         return reason, bool(is_cut or fields.get("C", "").startswith("57") or _PASSING_WORDS.search(reason))
+
+
+@cache
+def _engine(url: sa.URL) -> sa.Engine:
+    """It holds no connection, and keeps SQLAlchemy's compiled statements from run to run."""
+    return sa.create_engine(url, poolclass=sa.NullPool)
 
 
 def _execute(connection: sa.Connection, sql: str, **options: Any) -> sa.CursorResult[Any]:

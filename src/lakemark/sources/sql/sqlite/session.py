@@ -42,7 +42,12 @@ class SqliteSession(SqlSession):
         self._now: datetime | None = None
 
     def entries(self, names: Sequence[str] = ()) -> list[Entry]:
-        return [Entry("main", name, kind=kind) for name, kind in self._database.query(_ENTRIES)]
+        # NOCASE knows the case of ASCII letters alone.
+        names = names if all(map(str.isascii, names)) else ()
+        which = f" AND name COLLATE NOCASE IN ({', '.join('?' * len(names))})" if names else ""
+        return [
+            Entry("main", name, kind=kind) for name, kind in self._database.query(_ENTRIES + which, *names)
+        ]
 
     def table_shape(self, entry: Entry) -> Shape:
         if entry.kind == "view":
