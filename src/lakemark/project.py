@@ -14,7 +14,8 @@ import pyarrow as pa
 
 from lakemark.config.loading import load_config
 from lakemark.config.project import ProjectConfig
-from lakemark.config.sync import Scalar, SyncConfig
+from lakemark.config.sync import SyncConfig
+from lakemark.config.values import Scalar
 from lakemark.errors import ConfigError, LakemarkError
 from lakemark.frozen import frozen
 from lakemark.names import find_name, match_name

@@ -11,8 +11,9 @@ import pyarrow as pa
 from lakemark.errors import ConfigError
 from lakemark.names import suggestion
 from lakemark.results import Listing, RequestInfo, html_table
+from lakemark.runs.corrections import error_stack, load_corrections
 from lakemark.runs.environment import Environment
-from lakemark.runs.feeding import error_stack, load_corrections, load_rows
+from lakemark.runs.feeding import load_rows
 from lakemark.runs.maintenance import maintain_if_due
 from lakemark.store.draft import Draft, drafting, lake_faults
 from lakemark.store.inbound import activate_waiting

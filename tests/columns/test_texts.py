@@ -12,6 +12,7 @@ from lakemark.columns.types import parse_type
     ("kind", "text", "value"),
     [
         ("int", " +7.00 ", 7),
+        ("int", "+-5", None),
         ("int", "2.5", None),
         ("int", "0x10", None),
         ("tinyint", "200", None),

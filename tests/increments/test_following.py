@@ -203,3 +203,27 @@ def test_appended_items_are_still_known_after_their_hashes_were_dropped(lab, eve
     lab.execute(f"insert into t values (1, 20); update h set at = '{ago(minutes=1)}' where doc = 1")
     lab.run()
     assert lab.rows("t") == [(1, 10), (1, 20), (2, 10), (2, 20)]
+
+
+@pytest.fixture
+def prices(lab):
+    lab.execute(
+        f"create table h (doc integer, at timestamp); insert into h values (1, '{ago(days=9)}'), (2, '{ago(days=1)}');"
+        "create table t (id integer primary key, doc integer, material text, price integer);"
+        "insert into t values (1, 1, 'm', 9), (2, 2, 'm', 5), (3, 2, 'n', 1)"
+    )
+    lab.define("t", incremental={"type": "twin", "table": "h", "mapping": "t-doc=h-doc", "fields": ["at"]})
+    return lab
+
+
+def test_an_item_that_goes_does_not_take_along_a_group_that_others_have(prices):
+    prices.define("t", key="material", measures={"price": "max"})
+    prices.run()
+    prices.execute(f"delete from t where id = 2; update h set at = '{ago(minutes=1)}' where doc = 2")
+    prices.run()
+    assert prices.rows("t", "material", "price") == [("m", 9), ("n", 1)]
+
+
+def test_appended_items_need_their_mapped_column(prices):
+    prices.define("t", mode="append", drop_columns=["doc"])
+    assert "`doc` is needed" in prices.refusal("t")

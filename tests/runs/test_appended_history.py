@@ -104,3 +104,30 @@ def test_a_repair_waits_for_the_error_stack(events):
     events.run()
     with pytest.raises(Refused, match="error stack"):
         events.project.verify("t", repair=True)
+
+
+def test_a_change_in_a_later_column_is_seen_in_rows_that_came_with_it(lab):
+    lab.execute("create table t (n integer); insert into t values (1), (2)")
+    lab.define("t", mode="append")
+    for change in (
+        "select 1",
+        "delete from t where n = 1; alter table t add state text default 'open'",
+        "insert into t values (3, 'open')",
+        "update t set state = 'closed' where n = 3",
+    ):
+        lab.execute(change)
+        lab.run()
+    assert lab.rows("t") == [(1, None), (2, None), (3, "closed"), (3, "open")]
+
+
+def test_a_second_sync_joins_the_table(events):
+    events.define("more", object="t", table="t", incremental="at", mode="append")
+    events.run()
+    assert events.query("select _sync, count(*) from t group by 1 order by 1") == [("more", 3), ("t", 3)]
+
+
+def test_a_bad_record_does_not_keep_a_new_column_from_being_filled(events):
+    events.define("t", bad_values="divert")
+    events.execute("insert into t values (4, 'no time'); alter table t add a integer default 5")
+    events.run()
+    assert events.rows("t", "a") == [(5,)] * 3

@@ -81,3 +81,44 @@ def test_a_repair_waits_for_the_run_that_protects(people):
 def test_a_condition_on_a_protected_column_is_refused(people, setting):
     people.define("t", **HASHED, **{setting: "who = 'Meier'"})
     assert f"`{setting}` cannot see" in people.refusal("t")
+
+
+def test_a_copy_loses_a_dropped_column_too(people):
+    people.define("copy", source="lake", object="t")
+    people.run()
+    people.define("t", drop_columns=["who"])
+    people.run()
+    people.project.maintain(purge=True)
+    assert not files_holding(people, "Meier")
+
+
+@pytest.mark.parametrize("mistake", [HASHED, {"drop_columns": ["who"]}])
+def test_a_mistake_that_is_rolled_back_and_taken_out_of_the_file_is_mended(people, mistake):
+    people.run()
+    people.execute(f"insert into t values (3, 'Roth', 1, '{ago(hours=1)}')")
+    people.define("t", **mistake)
+    people.project.table("t").rollback(people.run().request)
+    people.define("t", drop_columns=None, protect=None)
+    people.run()
+    assert people.rows("t", "who") == [("Meier",), ("Meier",), ("Roth",)]
+
+
+def test_the_statements_of_a_debug_log_stay_out_of_the_lake(people):
+    people.execute(
+        f"create table h (who text, at timestamp); insert into h values ('Meier', '{ago(days=1)}')"
+    )
+    twin = {"type": "twin", "table": "h", "mapping": "t-who=h-who", "fields": ["at"]}
+    people.define("t", incremental=twin, log="debug", **HASHED)
+    people.run()
+    people.run()
+    assert not files_holding(people, "Meier")
+
+
+def test_the_log_of_a_mart_adds_up_when_a_mask_joins_its_groups(people):
+    people.execute("update t set who = 'Kunze' where id = 2")
+    people.define("mart", source="lake", object="t", key="who", measures={"amount": "sum"})
+    people.run()
+    people.define("t", protect={"who": "mask"})
+    people.run()
+    assert people.rows("mart") == [("*****", 15)]
+    people.assert_log_replays("mart", ["amount"])

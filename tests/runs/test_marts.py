@@ -122,3 +122,11 @@ def test_a_copy_with_a_looked_up_key_keeps_no_old_row(items):
     items.execute("update plants set region = 'south'; update t set amount = 1")
     items.run()
     assert items.rows("copy", "region", "amount") == [("south", 1)] * 2
+
+
+def test_sums_that_start_again_on_each_run_heed_deletes_never(items):
+    items.define("t", key="day", measures={"amount": "sum"}, deletes="never")
+    items.run("t")
+    items.execute("delete from t where amount = 5")
+    items.run("t")
+    assert items.rows("t", "amount") == [(10,), (5,)]

@@ -22,7 +22,7 @@ def parse_texts(values: pa.Array, target: pa.DataType) -> pa.Array:
     if pa.types.is_temporal(target):
         return _moments(texts, target)
     if pa.types.is_integer(target):
-        whole = pc.replace_substring_regex(texts, r"^\+|\.0*$", "")
+        whole = pc.replace_substring_regex(texts, r"^\+(\d)|\.0*$", r"\1")
         return _cast_or_null(_matching(whole, r"-?\d+"), target)
     if pa.types.is_decimal(target):
         # Arrow wraps round on digits beyond the type's width, so count them first.

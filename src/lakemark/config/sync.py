@@ -14,7 +14,6 @@ from lakemark.config.values import (
     FileSize,
     Names,
     Positive,
-    Scalar,
     Settings,
     Share,
     Untyped,
@@ -26,21 +25,6 @@ from lakemark.names import find_name
 from lakemark.selection.filter_syntax import check_filter
 from lakemark.selection.mapping import parse_mapping
 from lakemark.selection.variables import LOAD_START_POINT, names_in
-
-__all__ = [
-    "Activate",
-    "Aggregation",
-    "Bex",
-    "FileFormat",
-    "Incremental",
-    "Join",
-    "Kind",
-    "Mode",
-    "Retention",
-    "Retry",
-    "Scalar",
-    "SyncConfig",
-]
 
 Mode = Literal["merge", "append", "snapshot"]
 Aggregation = Literal["overwrite", "sum", "min", "max"]

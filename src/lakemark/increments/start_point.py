@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 
-from lakemark.config.sync import Scalar
+from lakemark.config.values import Scalar
 from lakemark.errors import ConfigError
 from lakemark.frozen import frozen
 from lakemark.increments.gauge import Gauge, Readings

@@ -6,7 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from lakemark.config.sync import Incremental, Scalar
+from lakemark.config.incremental import Incremental
+from lakemark.config.values import Scalar
 from lakemark.errors import ConfigError
 from lakemark.frozen import frozen
 from lakemark.increments.gauge import Gauge, Readings

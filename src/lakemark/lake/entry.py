@@ -1,5 +1,6 @@
 """A ledger entry: everything that is true of one table at one commit."""
 
+from collections.abc import Iterable
 from dataclasses import field
 from datetime import datetime
 from functools import cached_property
@@ -133,6 +134,18 @@ class Partial:
 
 
 @frozen
+class Uneven:
+    """Columns that the rows appended up to a request may lack, or hold in another form than later ones."""
+
+    columns: tuple[str, ...] = ()
+    through: int = 0
+
+    def widened(self, columns: Iterable[str], request: int) -> "Uneven":
+        added = set(columns)
+        return Uneven(tuple(sorted(added.union(self.columns))), request) if added else self
+
+
+@frozen
 class SyncState:
     """One sync's side of a table."""
 
@@ -151,8 +164,7 @@ class SyncState:
     partial: Partial | None = None
     keys_compared: datetime | None = None
     error_stack: tuple[DataFile, ...] = ()
-    #: Columns that some of its appended rows lack, or hold in another form than the rest.
-    uneven: tuple[str, ...] = ()
+    uneven: Uneven = Uneven()
 
     @property
     def side_files(self) -> tuple[DataFile, ...]:

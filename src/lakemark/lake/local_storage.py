@@ -80,7 +80,7 @@ class LocalStorage(Storage):
 
     def list(self, prefix: str = "") -> list[Stored]:
         found = []
-        for folder, _, names in os.walk(self.uri(prefix)):
+        for folder, _, names in os.walk(self.uri(prefix), onerror=_raise_unless_gone):
             start = Path(folder).relative_to(self.root).as_posix()
             found += [self.stat(name if start == "." else f"{start}/{name}") for name in names]
         return [stored for stored in found if stored]
@@ -137,3 +137,9 @@ def _sync(path: str) -> None:
         # Windows and some network file systems cannot flush a folder.
         if not (error.errno in (errno.EACCES, errno.EINVAL) and os.path.isdir(path)):
             raise
+
+
+def _raise_unless_gone(error: OSError) -> None:
+    """A folder that cannot be read must not pass for an empty one."""
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        raise error

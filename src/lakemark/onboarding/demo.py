@@ -2,7 +2,6 @@
 
 import sqlite3
 from contextlib import closing
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
@@ -11,6 +10,7 @@ import pyarrow as pa
 
 from lakemark.config.loading import parse_config
 from lakemark.errors import Refused
+from lakemark.frozen import frozen
 from lakemark.project import Project
 from lakemark.results import RunResult
 
@@ -59,7 +59,7 @@ FROM orders__changelog WHERE _request > {after} ORDER BY _request, _record
 """
 
 
-@dataclass(frozen=True)
+@frozen
 class Demo:
     config: Path
     #: The folder held no demo before.

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,6 +10,7 @@ import pyarrow as pa
 from lakemark.config.project import ProjectConfig
 from lakemark.config.sync import SyncConfig
 from lakemark.errors import ConfigError, LakemarkError, PassingFault, Refused
+from lakemark.frozen import frozen
 from lakemark.project import Project
 from lakemark.redaction import redact
 from lakemark.selection.relations import Column, Description
@@ -30,7 +30,7 @@ _CREATED = re.compile(
 _AEDAT_IS_CREATION = ("ekko",)
 
 
-@dataclass(frozen=True)
+@frozen
 class ProposedSync:
     name: str
     object: str
@@ -39,7 +39,7 @@ class ProposedSync:
     fields: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class NewProject:
     path: Path
     #: The environment variable that has to hold the URL, where that has a password.

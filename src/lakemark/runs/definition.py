@@ -85,6 +85,11 @@ def _key_form(survey: Survey) -> list[object]:
     changed = [c for c in shape.carried if c.name in key and (c.protection or c.type != c.source.type)]
     return [
         *((c.name, str(c.type), c.protection and secret) for c in changed),
+        *(
+            c.source.hint
+            for c in shape.carried
+            if c.name in key and c.source.hint and survey.session.sends_plain_images
+        ),
         *(shape.formulas[name] for name in key if name in shape.formulas),
     ]
 

@@ -20,7 +20,7 @@ from lakemark.selection.tree import IsNull, Not, Read, all_of, any_of, columns_i
 from lakemark.shaping.shape import Shape
 from lakemark.sources.fetching import among, fetch
 from lakemark.sources.strays import terms_of
-from lakemark.store.comparison import Answer, Question, compare
+from lakemark.store.comparison import Answer, Question, compare, every_row
 from lakemark.store.draft import Draft
 from lakemark.store.error_stack import read_stack
 from lakemark.store.staging import Staged
@@ -55,7 +55,12 @@ def settle(plan: Plan, draft: Draft, harvest: Harvest) -> Settlement:
     question = question_for(plan, draft)
     before: tuple[Staged, ...] = ()
     if restarts:
-        answer = compare(draft, passes, replace(question, restart=True))
+        keeps_others = plan.survey.sync.deletes == "never" and not plan.restart
+        answer = compare(
+            draft,
+            passes,
+            replace(question, restart=True, spared=every_row if keeps_others else question.spared),
+        )
         before = _guarded(plan, answer, trusted=harvest.more or not harvest.records)
     if is_full_file:
         last = harvest.results[-1]

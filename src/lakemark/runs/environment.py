@@ -6,7 +6,8 @@ from functools import cached_property
 
 from lakemark.columns.sql import mentioned
 from lakemark.config.project import LAKE_SOURCE, ProjectConfig
-from lakemark.config.sync import Scalar, SyncConfig
+from lakemark.config.sync import SyncConfig
+from lakemark.config.values import Scalar
 from lakemark.frozen import frozen
 from lakemark.lake.ledger import Ledger
 from lakemark.lake.storage import Storage, open_storage

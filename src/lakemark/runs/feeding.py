@@ -1,33 +1,27 @@
 """Loads that come from the caller and not from a source: a data frame, or corrected records."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lakemark.columns import own
-from lakemark.columns.keys import differing
 from lakemark.columns.sql import mentioned
-from lakemark.columns.types import conform, parse_type, storable_type
+from lakemark.columns.types import parse_type, storable_type
 from lakemark.config.project import LAKE_SOURCE
 from lakemark.config.sync import SyncConfig
 from lakemark.errors import ConfigError, DataError
 from lakemark.lake.entry import Entry, SyncState
-from lakemark.lake.parquet import write_file
 from lakemark.names import find_name, match_name
 from lakemark.results import RequestInfo
+from lakemark.runs.diverting import stacked
 from lakemark.runs.environment import Environment
 from lakemark.runs.gathering import Feed
 from lakemark.runs.reading import ReadSlice, Rules
 from lakemark.runs.survey import lookups_of
 from lakemark.selection.relations import Column, Description, Relation
 from lakemark.shaping.design import Design, Setting, design_sync
-from lakemark.sources.protocol import LINE
 from lakemark.store.draft import Draft, drafting
 from lakemark.store.error_stack import read_stack
 from lakemark.store.inbound import Load, load_and_activate, put_in_inbound
@@ -35,8 +29,6 @@ from lakemark.store.recovery import require_intact
 from lakemark.store.reshaping import evolved, reshape
 from lakemark.store.unkeyed import Portion, append
 
-#: Written as a record's `_reason`, this takes it off the error stack without loading it.
-DISCARD = "discard"
 _BATCH_ROWS = 65_536
 
 
@@ -44,7 +36,7 @@ def load_rows(
     environment: Environment, table: str, data: Any, name: str | None, key: Sequence[str] | None
 ) -> RequestInfo | None:
     """The rows are taken as the source's, so the sync's types, protection and formulas apply to them."""
-    name, sync = _feeder(environment, table, name, key)
+    name, sync = feeder_of(environment, table, name, key)
     if not hasattr(data, "__arrow_c_stream__"):
         raise ConfigError(
             f"A {type(data).__name__} cannot be loaded.", "Pass an Arrow table or a data frame."
@@ -53,7 +45,7 @@ def load_rows(
     with drafting(environment.ledger(table), environment.workshop(table)) as draft:
         require_intact(draft)
         state = draft.entry.syncs.get(name, SyncState())
-        known = _remembered_columns(state)
+        known = remembered_columns(state)
         spellings = {c.stored_as: c.name for c in state.columns if c.type and c.stored_as} | {
             name: name for name in known
         }
@@ -63,7 +55,7 @@ def load_rows(
             for name, kind in zip(given, reader.schema.types, strict=True)
             if name not in (*known, own.REQUEST, own.RECORD)
         ]
-        design = _design(
+        design = remembered_design(
             environment,
             name,
             sync,
@@ -98,111 +90,14 @@ def load_rows(
             state = replace(state, seen=(), seen_columns=None)
         draft.set_state(name, state)
         rules = Rules(columns, design.shape, design.key, sync.bad_values)
-        request = _load(
+        request = load_feeds(
             draft, name, rules, [Feed(batches, "the data")], lacking, replaces=design.mode == "snapshot"
         )
         draft.commit()
         return request
 
 
-def error_stack(environment: Environment, table: str, entry: Entry) -> pa.Table:
-    stacks = [
-        stack.add_column(0, own.SYNC, pa.repeat(name, len(stack)))
-        for name, state in entry.syncs.items()
-        if (stack := read_stack(environment.storage, state.error_stack)) is not None
-    ]
-    empty = pa.schema(dict.fromkeys((own.SYNC, own.POSITION, own.REASON), pa.string())).empty_table()
-    return pa.concat_tables([empty, *stacks], promote_options="default")
-
-
-def load_corrections(environment: Environment, table: str, corrections: pa.Table) -> RequestInfo | None:
-    """Put the corrections into the stack, and load in order whatever no longer has to wait."""
-    with drafting(environment.ledger(table), environment.workshop(table)) as draft:
-        require_intact(draft)
-        stack, request = (
-            _corrected(error_stack(environment, table, draft.entry), corrections, draft.entry),
-            None,
-        )
-        for name, state in draft.entry.syncs.items():
-            if not state.error_stack:
-                continue
-            _, sync = _feeder(environment, table, name, None)
-            design = _design(
-                environment, name, sync, draft.entry, list(_remembered_columns(state).values()), None
-            )
-            # The stack holds protected values already.
-            carried = tuple(replace(c, type=c.stored_type, protection=None) for c in design.shape.carried)
-            rules = Rules(
-                (*design.shape.columns, LINE), replace(design.shape, carried=carried), design.key, "divert"
-            )
-            rows = stack.filter(pc.equal(stack[own.SYNC], name))
-            draft.set_state(name, replace(state, error_stack=()))
-            feeds = list(
-                _feeds_by_origin(
-                    rows, [c.name for c in carried], {c.name for c in carried if c.type == pa.binary()}
-                )
-            )
-            request = _load(draft, name, rules, feeds, (), activates=sync.activate.when == "auto") or request
-        draft.commit()
-        return request
-
-
-def _corrected(stack: pa.Table, corrections: pa.Table, entry: Entry) -> pa.Table:
-    """Records that the corrections leave out stay as they are, so an old export loses nothing."""
-    if lacking := [name for name in stack.schema.names if name not in corrections.schema.names]:
-        raise ConfigError(
-            f"The corrections lack the column `{lacking[0]}`.", "Keep every column of the export."
-        )
-    corrections = conform(corrections, stack.schema)
-    order = {record: index for index, record in enumerate(_identities(stack))}
-    chosen = list(range(len(stack)))
-    for index, record in enumerate(_identities(corrections)):
-        if record not in order:
-            raise DataError(
-                f"The record from {record[1]} is not in the error stack; it may have been loaded already.",
-                "Export the stack again. Nothing was loaded.",
-            )
-        chosen[order[record]] = len(stack) + index
-    rows = pa.concat_tables([stack, corrections]).take(pa.array(chosen, pa.int64()))
-    comma_marked = {c.stored_as for state in entry.syncs.values() for c in state.columns if "," in c.hint}
-    for name in (name for name in stack.schema.names if name in comma_marked):
-        typed = rows[name].filter(differing(rows, stack, [name]))
-        if doubtful := typed.filter(pc.match_substring_regex(typed, r"^-?[1-9]\d{0,2}\.\d{3}$")):
-            raise DataError(
-                f"`{doubtful[0]}` in `{name}` may have a decimal point, or a thousands mark as in its file.",
-                "Write it like 1500 or 1.5. Nothing was loaded.",
-            )
-    return rows.filter(pc.not_equal(pc.utf8_lower(rows[own.REASON].fill_null("")), DISCARD))
-
-
-def _identities(rows: pa.Table) -> Iterator[tuple[str, str, int]]:
-    """A file that was loaded twice may have put the same position on the stack twice."""
-    counts: Counter[tuple[str, str]] = Counter()
-    for pair in zip(rows[own.SYNC].to_pylist(), rows[own.POSITION].to_pylist(), strict=True):
-        counts[pair] += 1
-        yield (*pair, counts[pair])
-
-
-def _feeds_by_origin(rows: pa.Table, names: list[str], binary: Collection[str]) -> Iterator[Feed]:
-    positions = [position.rpartition(":") for position in rows[own.POSITION].to_pylist()]
-    texts = conform(rows, pa.schema(dict.fromkeys(names, pa.string())))
-    columns = [
-        pa.array([text and bytes.fromhex(text) for text in values.to_pylist()], pa.binary())
-        if name in binary
-        else values
-        for name, values in zip(names, texts.columns, strict=True)
-    ]
-    records, start = (
-        pa.table([*columns, pa.array([int(line) for *_, line in positions], pa.int64())], [*names, "line"]),
-        0,
-    )
-    for origin, group in groupby(positions, lambda position: position[0]):
-        part = records.slice(start, len(list(group)))
-        yield Feed(partial(iter, part.to_batches()), origin, is_file=True)
-        start += len(part)
-
-
-def _load(
+def load_feeds(
     draft: Draft,
     name: str,
     rules: Rules,
@@ -218,9 +113,8 @@ def _load(
     rules = replace(rules, blocked=rules.keys_in(read_stack(draft.storage, state.error_stack)))
     stage = replace(draft.stage, request=None if layout.key else draft.entry.last_request + 1)
     result = ReadSlice(tuple(feeds), rules, stage, 0)(lambda rows: None)
-    if (diverted := read_stack(draft.storage, result.diverted)) is not None:
-        file = write_file(draft.storage, draft.folder, diverted.drop_columns(own.RECORD))
-        draft.set_state(name, replace(state, error_stack=(*state.error_stack, *draft.keep([file]))))
+    diverted = stacked(draft, read_stack(draft.storage, result.diverted))
+    draft.set_state(name, replace(state, error_stack=(*state.error_stack, *diverted)))
     if not result.staged.rows:
         return None
     if not layout.key:
@@ -236,7 +130,7 @@ def _load(
     )
 
 
-def _feeder(
+def feeder_of(
     environment: Environment, table: str, name: str | None, key: Sequence[str] | None
 ) -> tuple[str, SyncConfig]:
     feeders = environment.feeders.get(table, [])
@@ -250,7 +144,7 @@ def _feeder(
     return name, environment.config.syncs[name]
 
 
-def _remembered_columns(state: SyncState) -> dict[str, Column]:
+def remembered_columns(state: SyncState) -> dict[str, Column]:
     return {
         c.name: Column(c.name, parse_type(c.type), hint=c.hint, hidden=c.hidden)
         for c in state.columns
@@ -258,7 +152,7 @@ def _remembered_columns(state: SyncState) -> dict[str, Column]:
     }
 
 
-def _design(
+def remembered_design(
     environment: Environment,
     name: str,
     sync: SyncConfig,

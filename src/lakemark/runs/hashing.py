@@ -1,5 +1,6 @@
 """Hashes the rows of one read task that a run may see a second time."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -13,7 +14,7 @@ from lakemark.increments.gauge import Gauge, Readings
 from lakemark.lake.entry import DataFile
 from lakemark.lake.parquet import write_file
 from lakemark.shaping.shape import Shape
-from lakemark.store.seen import GROUP_HASH, HASH, STORED_HASH
+from lakemark.store.seen import GROUP_HASH, HASH
 from lakemark.store.staging import Stage
 
 _HELD_WEIGHT = 16_000_000
@@ -25,8 +26,8 @@ class Hashing:
     #: Every row, or those that the next run may read again.
     rows: Literal["all", "window"]
     secret: bytes = field(default=b"", repr=False)
-    #: The columns to hash as well for a comparison with stored rows.
-    stored_columns: tuple[str, ...] = ()
+    #: Further hashes with their columns, for a comparison with stored rows.
+    as_stored: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     #: Rows are read in whole groups with the same values of these columns, and any group may come again.
     grouped_by: tuple[str, ...] = ()
 
@@ -90,8 +91,10 @@ class Hasher:
             HASH: hash_rows(self.shape.protect(rows, only="mask"), rows.schema.names, secret),
             RECORD: pa.chunked_array([each.records for each in held]),
         }
-        if self.hashing.stored_columns:
-            hashes[STORED_HASH] = hash_rows(self.shape.protect(rows), self.hashing.stored_columns, secret)
+        if as_stored := self.hashing.as_stored:
+            protected = self.shape.protect(rows)
+            digests = {columns: hash_rows(protected, columns, secret) for columns in set(as_stored.values())}
+            hashes |= {name: digests[columns] for name, columns in as_stored.items()}
         if self.hashing.grouped_by:
             hashes[GROUP_HASH] = hash_rows(rows, self.hashing.grouped_by, secret)
         self._hashes.append(pa.table(hashes))

@@ -76,6 +76,11 @@ class Plan:
         return self.delta.complete if self.delta else self.window.complete and not self.state.partial
 
     @property
+    def is_repeatable(self) -> bool:
+        """The source can give the same rows again."""
+        return not self.delta or self.delta.repeatable
+
+    @property
     def is_capped(self) -> bool:
         """A run that replaces published rows reads to the end, or readers would see only a part of them."""
         survey = self.survey
@@ -159,7 +164,8 @@ class Plan:
             return None
         if self.state.seen_columns == self.hashed_columns:
             return "hashes"
-        return "table" if survey.design.mode == "append" and survey.entry.files else None
+        has_rows = survey.entry.files and (survey.name in survey.entry.syncs or not survey.design.shape.owner)
+        return "table" if survey.design.mode == "append" and has_rows else None
 
 
 def is_afresh(survey_state: SyncState, options: Options, condition: Condition) -> Restart | None:

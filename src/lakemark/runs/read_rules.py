@@ -13,6 +13,7 @@ from lakemark.selection.tree import Read
 from lakemark.shaping.shape import Carried
 from lakemark.store.draft import Draft
 from lakemark.store.error_stack import read_stack, without_origins
+from lakemark.store.seen import EVEN_HASH, STORED_HASH
 
 
 def rules_for(plan: Plan, draft: Draft, read: Read | None = None) -> Rules:
@@ -61,23 +62,20 @@ def hashing_for(plan: Plan, draft: Draft) -> Hashing | None:
 
 
 def hashing_against_table(plan: Plan, draft: Draft) -> Hashing:
-    if not (comparable := even_columns(plan, draft)):
+    comparable, uneven = comparable_columns(plan, draft), plan.survey.state.uneven.columns
+    if not (even := tuple(name for name in comparable if name not in uneven)):
         raise Refused(
             "No column can tell the table's rows from new ones.", "Reload with `lakemark run --full`."
         )
-    return Hashing("all", plan.hash_secret, comparable)
+    return Hashing("all", plan.hash_secret, {STORED_HASH: comparable, EVEN_HASH: even})
 
 
-def even_columns(plan: Plan, draft: Draft) -> tuple[str, ...]:
-    """Stored rows can be compared only by the columns that have reached them in the same way all along."""
+def comparable_columns(plan: Plan, draft: Draft) -> tuple[str, ...]:
+    """The columns that reach the table in the same way as they did in the last run."""
     survey, schema, shape = plan.survey, draft.entry.layout.schema, plan.survey.design.shape
-    before = {column.name: column for column in survey.entry.layout.live}
-    copied = {column.stored_as for column in survey.state.columns if column.type}
-    copied -= {
-        *shape.formulas,
-        *survey.state.uneven,
-        *(c.stored_as for c in survey.state.columns if not c.type),
-    }
+    before, known = {column.name: column for column in survey.entry.layout.live}, survey.state.columns
+    copied = {column.stored_as for column in known if column.type} if known else set(before)
+    copied -= {*shape.formulas, *(column.stored_as for column in known if not column.type)}
     protects_alike = "transformation" not in changed_parts(survey)
 
     def is_alike(carried: Carried) -> bool:

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from lakemark.columns.types import parse_type
 from lakemark.config.project import LAKE_SOURCE
-from lakemark.config.sync import Scalar, SyncConfig
+from lakemark.config.sync import SyncConfig
+from lakemark.config.values import Scalar
 from lakemark.errors import ConfigError, PassingFault, SourceError
 from lakemark.frozen import frozen
 from lakemark.increments.start_point import EARLIEST_TIME, VARIABLE, is_count

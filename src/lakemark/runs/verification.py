@@ -14,13 +14,13 @@ from lakemark.runs.environment import Environment, Options
 from lakemark.runs.harvest import Harvest
 from lakemark.runs.planning import Plan, plan_run
 from lakemark.runs.read_rules import hashing_against_table, rules_for
+from lakemark.runs.repeats import drop_repeats, repeats_in_table
 from lakemark.runs.slicing import read_delta, read_in_full
 from lakemark.runs.survey import Survey, surveyed
-from lakemark.store.comparison import EXAMPLES, Answer, compare
+from lakemark.store.comparison import EXAMPLES, Answer, compare, every_row
 from lakemark.store.draft import Draft, Workshop, drafting
-from lakemark.store.inbound import Load, load_and_activate, put_in_inbound
+from lakemark.store.inbound import Load, deliver
 from lakemark.store.recovery import adopt_rows
-from lakemark.store.seen import STORED_HASH, find_repeats, hashes_of_table, without_repeats
 from lakemark.store.staging import Staged
 from lakemark.store.unkeyed import append
 from lakemark.store.unkeyed_comparison import compare_unkeyed
@@ -86,7 +86,7 @@ def _plan(survey: Survey, options: Options, *, repair: bool) -> Plan:
     plan = plan_run(
         replace(survey, sync=sync, entry=replace(survey.entry, syncs={name: state})), options, "intact"
     )
-    if plan.delta and not plan.delta.repeatable:
+    if not plan.is_repeatable:
         raise Refused(
             f"`{name}` reads a queue, which cannot be read from the start without ending its delta.", reload
         )
@@ -119,7 +119,7 @@ def _verify_keyed(plan: Plan, draft: Draft, source: Harvest, repair: bool) -> An
     if unloadable:
         question = replace(question, diverted=pa.concat_tables([unloadable, *([stacked] if stacked else [])]))
     if plan.survey.session.has_lost_rows() and plan.delete_interval is None:
-        question = replace(question, spared=_every_row)
+        question = replace(question, spared=every_row)
     answer = compare(
         draft, source.passes(), replace(question, columns=_compared_columns(plan, draft), collect=repair)
     )
@@ -143,15 +143,8 @@ def _verify_keyed(plan: Plan, draft: Draft, source: Harvest, repair: bool) -> An
         if deletes.rows:
             check_share(answer, sync.max_deleted, confirmed=plan.options.allow_deletes)
         load = Load(plan.survey.name, (deletes, Staged(answer.corrections)), plan.absent)
-        if sync.activate.when == "auto":
-            load_and_activate(draft, load, each=sync.activate.each)
-        elif load.rows:
-            put_in_inbound(draft, load)
+        deliver(draft, load, sync.activate)
     return answer
-
-
-def _every_row(rows: pa.Table) -> pa.Array:
-    return pa.repeat(True, len(rows))
 
 
 def _verify_unkeyed(plan: Plan, draft: Draft, source: Harvest, repair: bool) -> Answer:
@@ -176,8 +169,6 @@ def _verify_unkeyed(plan: Plan, draft: Draft, source: Harvest, repair: bool) -> 
             "The table holds rows more often than the source.", "Replace them with `lakemark run --full`."
         )
     else:
-        stored = hashes_of_table(draft, survey.portion, source.hashing.stored_columns, source.hashing.secret)
-        repeats = find_repeats(draft.storage, stored, source.hashes, STORED_HASH)
-        missing = without_repeats(draft, source.stage, [result.staged for result in source.results], repeats)
-        append(draft, survey.name, [file for staged in missing for file in staged.files], None)
+        drop_repeats(draft, source, repeats_in_table(plan, draft, source))
+        append(draft, survey.name, source.files, None)
     return answer

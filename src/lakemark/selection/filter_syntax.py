@@ -1,12 +1,12 @@
 """Reads the filter language. It knows no column types, so a file can be checked without its sources."""
 
 import re
-from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
 from typing import NoReturn
 
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 from lakemark.names import suggestion
 from lakemark.selection import dates
 
@@ -27,14 +27,14 @@ _WORD_OPERATOR = re.compile(r"\s(and|or)\s", re.IGNORECASE)
 _QUOTE_IT = "Put a value that holds this sign in single quotes."
 
 
-@dataclass(frozen=True)
+@frozen
 class Operand:
     #: The text between wildcards: one part where there is none.
     parts: tuple[str, ...]
     at: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Condition:
     column: str
     at: int
@@ -43,7 +43,7 @@ class Condition:
     choices: list[tuple[Operand, ...]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Clause:
     """What stands between two semicolons: conditions of which one has to hold."""
 

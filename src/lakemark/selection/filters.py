@@ -16,12 +16,9 @@ from lakemark.selection.filter_syntax import (
     Operand,
     error_at,
     read_clauses,
-    without_moving_parts,
 )
 from lakemark.selection.relations import Column, Description
 from lakemark.selection.tree import Compare, In, IsNull, Like, Not, Operator, Predicate, Value, all_of, any_of
-
-__all__ = ["parse_filter", "typed_value", "without_moving_parts"]
 
 #: Oracle takes no longer list.
 _VALUES_PER_LIST = 1000

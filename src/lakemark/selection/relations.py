@@ -1,15 +1,15 @@
 """What is read from, and what its columns are."""
 
-from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
 
+from lakemark.frozen import frozen
 from lakemark.names import match_name
 
 
-@dataclass(frozen=True)
+@frozen
 class Column:
     """A column as the source's catalogue declares it.
 
@@ -41,7 +41,7 @@ class Column:
         return self.native_type.startswith("character(") and self.length is not None
 
 
-@dataclass(frozen=True)
+@frozen
 class Joined:
     """A further table, inner-joined on pairs of (column so far, column of `table`)."""
 
@@ -49,7 +49,7 @@ class Joined:
     pairs: tuple[tuple[str, str], ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Relation:
     """An object with its joins, or a query with the values of its `%variables%`."""
 
@@ -62,7 +62,7 @@ class Relation:
         return self.object or "the query"
 
 
-@dataclass(frozen=True)
+@frozen
 class Description:
     relation: Relation
     columns: tuple[Column, ...]

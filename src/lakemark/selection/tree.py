@@ -5,32 +5,32 @@ in that type's ISO or decimal spelling.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal
 
+from lakemark.frozen import frozen
 from lakemark.selection.relations import Column, Relation
 
 Value = bool | int | float | Decimal | str | bytes | date | datetime
 Operator = Literal["=", "!=", "<", "<=", ">", ">="]
 
 
-@dataclass(frozen=True)
+@frozen
 class Compare:
     column: Column
     operator: Operator
     value: Value
 
 
-@dataclass(frozen=True)
+@frozen
 class IsNull:
     """True where the source has no value: NULL, and whatever stands for it there, such as a zero date."""
 
     column: Column
 
 
-@dataclass(frozen=True)
+@frozen
 class Like:
     """Text made of `parts` in order, with any run of characters between them: `PAL*` is ("PAL", "")."""
 
@@ -38,7 +38,7 @@ class Like:
     parts: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class In:
     """The columns, taken together, equal one of the rows."""
 
@@ -46,7 +46,7 @@ class In:
     rows: tuple[tuple[Value, ...], ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Within:
     """A semi-join: the columns equal those of a row of another read. Only sources that can join see it."""
 
@@ -54,17 +54,17 @@ class Within:
     read: "Read"
 
 
-@dataclass(frozen=True)
+@frozen
 class And:
     terms: tuple["Predicate", ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Or:
     terms: tuple["Predicate", ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Not:
     """SQL's NOT: a NULL stays unselected."""
 
@@ -76,7 +76,7 @@ EVERYTHING = And(())
 NOTHING = Or(())
 
 
-@dataclass(frozen=True)
+@frozen
 class Read:
     """One question to a source. Batches come back with exactly `columns`, in that order."""
 

@@ -9,16 +9,17 @@ import pyarrow as pa
 
 from lakemark.columns import own
 from lakemark.columns.sql import holds, mentioned
-from lakemark.columns.types import MAX_DIGITS, is_number, parse_type, storable_type, type_name
+from lakemark.columns.types import is_number, parse_type, storable_type, type_name
 from lakemark.config.sync import Mode, SyncConfig
 from lakemark.errors import ConfigError
 from lakemark.frozen import frozen
 from lakemark.lake.entry import Layout, SourceColumn, SyncState, TableColumn
 from lakemark.names import find_name, match_name
 from lakemark.selection.relations import Description
+from lakemark.shaping.measures import images_for, measures_of, room_for_sums
 from lakemark.shaping.names import stored_names
 from lakemark.shaping.protection import Protector
-from lakemark.shaping.shape import Carried, Images, Lookup, Shape
+from lakemark.shaping.shape import Carried, Lookup, Shape
 from lakemark.sources.protocol import NO_VALUE_YET
 
 
@@ -90,14 +91,14 @@ def design_sync(sync: SyncConfig, description: Description, setting: Setting) ->
         raise ConfigError(
             f"Merge mode needs a key, and {description.relation} has none.", "Name one with `key`."
         )
-    measures = _measures(sync, carried, key, {name: stored(name) for name in sync.measures or ()}, mode)
+    measures = measures_of(sync, carried, key, {name: stored(name) for name in sync.measures or ()}, mode)
     types = {stored(name): parse_type(text) for name, text in sync.types.items()}
     protections = {stored(name): method for name, method in sync.protect.items()}
     record_mode = stored(name) if (name := sync.record_mode or description.record_mode) else None
     source_key = {names.get(name) for name in description.key}
     is_coarser = not source_key <= set(key) - set(formulas)
     images = (
-        _images(mode, measures, bool(source_key), is_coarser) if setting.sends_plain_images else "as_sent"
+        images_for(mode, measures, bool(source_key), is_coarser) if setting.sends_plain_images else "as_sent"
     )
     if sync.deleted_when and is_coarser and "sum" in measures.values() and not setting.sends_plain_images:
         raise ConfigError(
@@ -244,45 +245,6 @@ def _renames(columns: Mapping[str, str], available: list[str]) -> tuple[dict[str
     return renames, formulas
 
 
-def _measures(
-    sync: SyncConfig, carried: list[Carried], key: tuple[str, ...], stored: dict[str, str], mode: Mode
-) -> dict[str, str]:
-    if mode != "merge":
-        if any(how != "overwrite" for how in (sync.measures or {}).values()):
-            raise ConfigError(
-                f"`measures` are folded by key, which {mode} mode does not do.", "Use merge mode."
-            )
-        return {}
-    if sync.measures is None:
-        changed = {name.casefold() for name in (*sync.protect, *sync.types, *key)}
-        return {
-            c.name: "overwrite" for c in carried if c.source.is_measure and c.name.casefold() not in changed
-        }
-    if both := set(stored.values()) & set(key):
-        raise ConfigError(f"`{min(both)}` is both a key and a measure.", "Take it out of one of them.")
-    return {stored[name]: how for name, how in sync.measures.items()}
-
-
-def _images(mode: Mode, measures: dict[str, str], has_source_key: bool, is_coarser: bool) -> Images:
-    if mode != "merge":
-        return "signed"
-    folds, has_groups = set(measures.values()), is_coarser or not has_source_key
-    has_extremes = bool(folds & {"min", "max"})
-    if ("sum" in folds and (has_groups or has_extremes)) or (has_groups and has_extremes):
-        if overwritten := [name for name, how in measures.items() if how == "overwrite"]:
-            raise ConfigError(
-                f"`{overwritten[0]}` is to be overwritten, but the rows of a group have no last one.",
-                "Make it a `sum`, `min` or `max`.",
-            )
-        return "add"
-    if is_coarser:
-        raise ConfigError(
-            "The key is coarser than the source table's, so one row's delete would take its whole group along.",
-            "Add the other key columns to `key`, or give the sync a `sum` measure.",
-        )
-    return "as_sent" if has_extremes else "replace"
-
-
 def _check_protections(
     sync: SyncConfig,
     shape: Shape,
@@ -323,7 +285,7 @@ def _table_columns(
                 f'Give it one, such as `types: {{{name}: "decimal(17,2)"}}`.',
             )
         if how == "sum" and name not in types:
-            found[name] = _room_for_sums(found[name])
+            found[name] = room_for_sums(found[name])
     protections = {c.name: c.protection for c in shape.carried if c.protection}
     if setting.sends_plain_images and not shape.owner:
         # What a lake table has come to protect is then protected in the log of its copy too.
@@ -344,9 +306,3 @@ def _table_columns(
         own.MODE: mode == "append" and shape.has_modes,
     }
     return (*columns, *(TableColumn(name, "string") for name, wanted in own_columns.items() if wanted))
-
-
-def _room_for_sums(kind: pa.DataType) -> pa.DataType:
-    if pa.types.is_decimal(kind):
-        return pa.decimal128(MAX_DIGITS, kind.scale)
-    return pa.int64() if pa.types.is_integer(kind) else pa.float64()

@@ -1,7 +1,7 @@
 """`Relation.joins` for sources that cannot join: each further table is asked by batches of keys."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 from lakemark.columns.keys import positions_in
 from lakemark.columns.texts import parse_texts
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 from lakemark.selection.arrow import rows_where
 from lakemark.selection.relations import Column, Description, Relation
 from lakemark.selection.tree import EVERYTHING, And, In, Not, Or, Predicate, Read, Within, all_of, columns_in
@@ -38,7 +39,7 @@ def without_clashes(names: Sequence[str], taken: Sequence[str], prefix: str) -> 
     return renamed
 
 
-@dataclass(frozen=True)
+@frozen
 class _Join:
     """A relation's last table, joined to all before it."""
 

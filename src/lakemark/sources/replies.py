@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, iterparse
@@ -13,6 +12,7 @@ import httpx
 import pyarrow as pa
 
 from lakemark.errors import DataError, SourceError
+from lakemark.frozen import frozen
 from lakemark.redaction import redact
 
 #: JSON values or XML tags. Each takes some hundred bytes once parsed, however few it took to send.
@@ -30,7 +30,7 @@ class _Number(str):
     __slots__ = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Reply:
     status: int
     headers: httpx.Headers

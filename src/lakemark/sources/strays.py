@@ -5,7 +5,8 @@ from datetime import date
 
 from lakemark.config.sync import SyncConfig
 from lakemark.names import find_name
-from lakemark.selection.filters import parse_filter, without_moving_parts
+from lakemark.selection.filter_syntax import without_moving_parts
+from lakemark.selection.filters import parse_filter
 from lakemark.selection.relations import Description
 from lakemark.selection.tree import EVERYTHING, And, Predicate, all_of, columns_in
 

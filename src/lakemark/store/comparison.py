@@ -141,6 +141,10 @@ class CompareRange:
         return self.stage.write_all([rows.append_column(own.MODE, pa.repeat(mode, len(rows)))])
 
 
+def every_row(rows: pa.Table) -> pa.Array:
+    return pa.repeat(True, len(rows))
+
+
 def compare(
     draft: Draft, source: Sequence[Staged], question: Question, pending: Sequence[Staged] = ()
 ) -> Answer:

@@ -7,6 +7,7 @@ from itertools import groupby
 import pyarrow as pa
 
 from lakemark.columns import own
+from lakemark.config.sync import Activate
 from lakemark.frozen import frozen
 from lakemark.lake.entry import DataFile, Layout, Request, WaitingLoad
 from lakemark.lake.parquet import write_file
@@ -67,6 +68,15 @@ def put_in_inbound(draft: Draft, load: Load) -> Request:
     waiting = _as_files(draft, load)
     draft.update(waiting=(*draft.entry.waiting, waiting))
     return draft.open_request("load", "waiting", load.rows, _kept(draft, load, waiting), sync=load.sync)
+
+
+def deliver(draft: Draft, load: Load, setting: Activate) -> list[RequestInfo]:
+    """Activate the load or let it wait, as the sync says."""
+    if setting.when == "auto":
+        return load_and_activate(draft, load, each=setting.each)
+    if load.rows:
+        put_in_inbound(draft, load)
+    return []
 
 
 def load_and_activate(draft: Draft, load: Load, *, each: bool) -> list[RequestInfo]:

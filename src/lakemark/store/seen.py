@@ -8,11 +8,10 @@ from math import ceil
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from lakemark.columns.hashes import DIGEST, hash_rows
 from lakemark.columns.keys import Mask, as_mask
-from lakemark.columns.own import RECENCY, RECORD, RECORDS_PER_TASK
+from lakemark.columns.own import RECENCY, RECORD, RECORDS_PER_TASK, REQUEST
 from lakemark.frozen import frozen
 from lakemark.lake.entry import DataFile
 from lakemark.lake.parquet import read_file, read_files
@@ -20,11 +19,13 @@ from lakemark.lake.storage import Storage
 from lakemark.store.draft import Draft
 from lakemark.store.restaging import Restage, restage
 from lakemark.store.staging import Stage, Staged
-from lakemark.store.unkeyed import Portion
+from lakemark.store.unkeyed import Portion, file_schema
 
 HASH = "hash"
 #: The hash over just those columns that stored rows can be compared by.
 STORED_HASH = "stored_hash"
+#: The same without the columns that older rows lack.
+EVEN_HASH = "even_hash"
 GROUP_HASH = "group_hash"
 KEPT_HASHES = pa.schema({HASH: DIGEST, GROUP_HASH: DIGEST})
 _HASHES_AT_ONCE = 2_000_000
@@ -45,15 +46,26 @@ class Repeats:
         return Repeats({task: self.by_task[task]} if task in self.by_task else {}, 0)
 
 
-def hashes_of_table(draft: Draft, portion: Portion, columns: Sequence[str], secret: bytes) -> list[DataFile]:
+def hashes_of_table(
+    draft: Draft, portion: Portion, requests: range, columns: Sequence[str], secret: bytes
+) -> list[DataFile]:
     """For when the saved hashes do not serve: after a rewind, an adoption or a change of columns."""
-    files = [file for file in draft.entry.files if portion.touches(file)]
-    change = partial(_hashed, portion, columns, secret)
-    return restage(draft, "comparing", files, draft.entry.layout.schema, change).files
+    files = [
+        file
+        for file in draft.entry.files
+        if portion.touches(file) and file.requests[0] < requests.stop and file.requests[1] >= requests.start
+    ]
+    change = partial(_hashed, portion, requests, columns, secret)
+    return restage(draft, "comparing", files, file_schema(draft.entry.layout), change).files
 
 
-def _hashed(portion: Portion, columns: Sequence[str], secret: bytes, rows: pa.Table) -> pa.Table:
-    return pa.table({HASH: hash_rows(rows.filter(portion.mask(rows)), columns, secret)})
+def _hashed(
+    portion: Portion, requests: range, columns: Sequence[str], secret: bytes, rows: pa.Table
+) -> pa.Table:
+    rows = rows.filter(portion.mask(rows))
+    numbers = rows[REQUEST].to_numpy()
+    rows = rows.filter((numbers >= requests.start) & (numbers < requests.stop))
+    return pa.table({HASH: hash_rows(rows, columns, secret)})
 
 
 def of_other_groups(draft: Draft, earlier: Sequence[DataFile], current: Sequence[DataFile]) -> list[DataFile]:
@@ -69,15 +81,20 @@ def _outside(groups: pa.Array, hashes: pa.Table) -> pa.Table:
 
 
 def find_repeats(
-    storage: Storage, earlier: Sequence[DataFile], current: Sequence[DataFile], column: str = HASH
+    storage: Storage,
+    earlier: Sequence[DataFile],
+    current: Sequence[DataFile],
+    column: str = HASH,
+    found: Repeats | None = None,
 ) -> Repeats:
-    """Equal rows count: if two came before and three come now, one is new."""
+    """Equal rows count: if two came before and three come now, one is new. It adds to those `found` already."""
     shares = ceil(sum(file.rows for file in (*earlier, *current)) / _HASHES_AT_ONCE)
-    by_task: dict[int, Mask] = {}
-    unmatched = 0
+    by_task, unmatched = (dict(found.by_task), found.unmatched) if found else ({}, 0)
     for share in range(shares):
         known = _share(storage, earlier, pa.schema({HASH: DIGEST}), share, shares)[HASH].value_counts()
         now = _share(storage, current, pa.schema({column: DIGEST, RECORD: pa.int64()}), share, shares)
+        if found and found.by_task:
+            now = now.filter(~is_repeat(found, now[RECORD]))
         counts = known.field("counts").to_numpy()
         match = pc.index_in(now[column], known.field("values")).fill_null(-1).to_numpy()
         order = np.flatnonzero(match >= 0)
@@ -125,7 +142,7 @@ def without_repeats(
 
 
 def _new_rows(repeats: Repeats, keeps_rivals: bool, rows: pa.Table) -> pa.Table:
-    kept = ~is_repeat(repeats, rows[RECORD].to_numpy())
+    kept = ~is_repeat(repeats, rows[RECORD])
     if keeps_rivals:
         # Where a key may repeat, a new row has to meet those it competes with. One with no watermark value
         # beats none of them, and may have lost to a row that has since left the window.
@@ -133,8 +150,8 @@ def _new_rows(repeats: Repeats, keeps_rivals: bool, rows: pa.Table) -> pa.Table:
     return rows.filter(kept)
 
 
-def is_repeat(repeats: Repeats, records: NDArray[np.int64]) -> Mask:
-    tasks, numbers = np.divmod(records, RECORDS_PER_TASK)
+def is_repeat(repeats: Repeats, records: pa.ChunkedArray) -> Mask:
+    tasks, numbers = np.divmod(records.cast(pa.int64()).to_numpy(), RECORDS_PER_TASK)
     found = np.zeros(len(records), dtype=bool)
     for task, repeated in repeats.by_task.items():
         found |= (tasks == task) & np.append(repeated, False)[np.minimum(numbers, len(repeated))]

@@ -1,11 +1,12 @@
 """What the Data Catalog says about an object. An account that may not read it can still query."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 from urllib.parse import quote
 
 from lakemark.errors import PassingFault, SourceError
+from lakemark.frozen import frozen
 from lakemark.sources.compass.tenant import Tenant
 from lakemark.sources.patterns import fits
 from lakemark.sources.protocol import SourceObject
@@ -13,14 +14,14 @@ from lakemark.sources.protocol import SourceObject
 _OBJECTS = "datacatalog/v1/object"
 
 
-@dataclass(frozen=True)
+@frozen
 class DeleteFlag:
     column: str
     #: The texts, in lower case, that mark a variation as deleted.
     values: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Metadata:
     identifiers: tuple[str, ...] = ()
     #: Without the catalogue: the property that M3, LN and CloudSuite Distribution all use.

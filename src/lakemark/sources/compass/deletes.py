@@ -1,12 +1,13 @@
 """Keeping a filter or a watermark from hiding a deleted variation, which may hold nothing but its key."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 
 import pyarrow as pa
 
 from lakemark.config.sync import SyncConfig
+from lakemark.frozen import frozen
 from lakemark.selection.filters import parse_filter
 from lakemark.selection.relations import Column, Description
 from lakemark.selection.tree import In, Predicate, Read, all_of, any_of
@@ -19,7 +20,7 @@ STRAY = "_stray"
 _RISES_WITH_EACH_VARIATION = re.compile(r"variation|^lastmodified$|infor\.lastmodified", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@frozen
 class Deletes:
     sync: SyncConfig
     description: Description

@@ -1,11 +1,12 @@
 """The `.ionapi` file that ION API issues for a backend service."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Self
 
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 
 _ADVICE = (
     "In ION API, download the credentials of an authorized app of type Backend Service, "
@@ -13,7 +14,7 @@ _ADVICE = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Credentials:
     tenant: str
     gateway_url: str

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakemark.columns.own import AFTER, DELETE
 from lakemark.errors import PassingFault
+from lakemark.frozen import frozen
 from lakemark.selection.arrow import rows_where
 from lakemark.selection.tree import EVERYTHING, Predicate
 from lakemark.sources.compass.catalog import DeleteFlag
@@ -18,7 +18,7 @@ from lakemark.sources.compass.jobs import Job
 RECORD_MODE = "_change"
 
 
-@dataclass(frozen=True)
+@frozen
 class ResultReader:
     job: Job
     #: Names for the job's columns, in their order.

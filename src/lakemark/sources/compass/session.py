@@ -1,7 +1,7 @@
 """Objects and queries as statements for Compass."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, date, datetime, time, tzinfo
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ import pyarrow as pa
 from lakemark.columns.types import parse_type
 from lakemark.config.sync import SyncConfig
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 from lakemark.names import find_name
 from lakemark.selection.relations import Column, Description, Relation
 from lakemark.selection.tree import EVERYTHING, Read, Value
@@ -36,7 +37,7 @@ _PAGE_ROWS = 25_000
 _TYPE_FIELDS = ("datatype", "typename", "columntype", "type")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Known:
     description: Description
     deletes: Deletes | None = None

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
 
@@ -10,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakemark.columns.buffers import text_buffers
+from lakemark.frozen import frozen
 from lakemark.sources.files.shapes import Shapes
 
 #: Stands for the point in a cell that was a number already, which no custom of writing applies to.
@@ -28,7 +28,7 @@ _ROUNDED = r"^\d[.,]\d{1,5}E\+(1[1-9]|[23]\d)$"
 _AMBIGUOUS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
-@dataclass(frozen=True)
+@frozen
 class Form:
     """How a number is written."""
 

@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from lakemark.columns.types import is_number
 from lakemark.config.sync import SyncConfig
 from lakemark.errors import DataError
+from lakemark.frozen import frozen
 from lakemark.lake.storage import Storage
 from lakemark.selection.arrow import rows_where
 from lakemark.selection.relations import Column
@@ -35,7 +36,7 @@ _DELETES = {"D", "R", "d", "r"}
 Spellings = dict[str, tuple[str, Spelling]]
 
 
-@dataclass(frozen=True)
+@frozen
 class FileReader:
     storage: Storage
     survey: Survey

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from lakemark.config.sync import FileFormat
 from lakemark.errors import DataError
+from lakemark.frozen import frozen
 from lakemark.lake.storage import Storage, Stored
 from lakemark.sources.files import dates
 from lakemark.sources.files.dates import DAY_FIRST, MONTH_FIRST
@@ -20,7 +21,7 @@ MARKS, ORDERS = frozenset(".,"), frozenset((DAY_FIRST, MONTH_FIRST))
 _KEPT_WORKBOOK_BYTES = 100 * 2**20
 
 
-@dataclass(frozen=True)
+@frozen
 class Bundle:
     """Small files that are read as one text: the lines above the records, and then each file's records."""
 

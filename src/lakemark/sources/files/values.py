@@ -1,18 +1,17 @@
 """Turning a column of a block into its type. What does not fit stays text, for `bad_values` to judge."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakemark.columns.buffers import text_buffers
 from lakemark.columns.types import MAX_DIGITS, is_number
+from lakemark.frozen import frozen
 from lakemark.sources.files import dates, numbers
 from lakemark.sources.files.shapes import Shapes
 
 
-@dataclass(frozen=True)
+@frozen
 class Spelling:
     """How one column of one file is written. What is unknown is empty."""
 

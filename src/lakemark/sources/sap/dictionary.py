@@ -1,12 +1,12 @@
 """Fields as the ABAP Dictionary declares them, and the columns they become."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 
 import pyarrow as pa
 
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 from lakemark.selection.relations import Column
 from lakemark.sources.sap.rfc.connection import Raised, Values, records
 from lakemark.sources.sap.system import System
@@ -46,7 +46,7 @@ class NotInDictionary(ConfigError):
     """No active table or structure has the name."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Field:
     name: str
     datatype: str = "CHAR"

@@ -1,9 +1,10 @@
 """Suggesting objects by the start of their name or a word of their description."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 from lakemark.selection.tree import In, Like, Predicate, any_of
 from lakemark.sources.patterns import fits
 from lakemark.sources.protocol import SourceObject
@@ -17,7 +18,7 @@ MOST_OBJECTS = 500
 _ENGLISH = "E"
 
 
-@dataclass(frozen=True)
+@frozen
 class _Directory:
     """A table of names, and the table of their descriptions."""
 

@@ -2,7 +2,7 @@
 
 import json
 from base64 import b64decode
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date, time
 from decimal import Decimal
 from functools import cached_property
@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 from lakemark.names import match_name
 from lakemark.selection.arrow import rows_where
 from lakemark.selection.relations import Description, Relation
@@ -44,7 +45,7 @@ _TYPES = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Parameter:
     name: str
     #: I import, E export, C changing, T table.

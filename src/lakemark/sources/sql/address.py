@@ -1,10 +1,11 @@
 """A database URL taken apart, whether or not its password is percent-encoded."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from urllib.parse import parse_qsl, unquote
 
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 from lakemark.redaction import register_secret
 
 _PLACE = (
@@ -17,7 +18,7 @@ _NOT_ENCODED = re.compile(r"[@/?]|%(?![0-9a-fA-F]{2})")
 _SECRET_OPTION = re.compile("password|passwd|pwd|secret|token|odbc_connect", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@frozen
 class Address:
     scheme: str
     user: str | None = None

@@ -56,6 +56,8 @@ def fetch_batches(fetch: Fetch, schema: pa.Schema, page_size: int | None) -> Ite
 
 def typed_or_text(text: pa.Array, wanted: pa.DataType, *, within_range: bool = False) -> pa.Array:
     """`within_range` vouches that no number is too large: Arrow wraps round on digits beyond 128 bits."""
+    if text.type == wanted:
+        return text
     try:
         typed = text.cast(wanted)
         if pa.types.is_integer(wanted) and not within_range:

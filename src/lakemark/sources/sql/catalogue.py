@@ -2,18 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import pyarrow as pa
 
 from lakemark.columns.types import MAX_DIGITS
+from lakemark.frozen import frozen
 from lakemark.names import find_name
 from lakemark.selection.relations import Column
 
 _NAME_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|\[([^\]]+)\]|([^.]+)')
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     """A table or view in the catalogue's list."""
 
@@ -28,7 +28,7 @@ class Entry:
         return self.name if self.is_default else f"{self.schema}.{self.name}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Shape:
     columns: tuple[Column, ...]
     key: tuple[str, ...] = ()
@@ -36,7 +36,7 @@ class Shape:
     estimated_rows: int | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Link:
     """One column of a foreign key. Tables are spelt as `Entry` spells them."""
 

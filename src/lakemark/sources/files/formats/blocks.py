@@ -4,7 +4,6 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import cached_property, lru_cache
@@ -15,6 +14,7 @@ import pyarrow.compute as pc
 
 from lakemark.config.sync import FileFormat
 from lakemark.errors import DataError
+from lakemark.frozen import frozen
 from lakemark.sources.files.numbers import CERTAIN_POINT
 
 BLOCK_BYTES = 4 * 2**20
@@ -34,7 +34,7 @@ class Unreadable(DataError):
         super().__init__(problem, advice)
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     format: FileFormat
     #: Columns that the sync knows of, as `loose` names. They tell the header from the rows above it.
@@ -45,7 +45,7 @@ class Layout:
     texts: frozenset[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class Block:
     """Some consecutive records."""
 

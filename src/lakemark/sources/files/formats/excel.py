@@ -4,7 +4,7 @@ import io
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 from xml.etree import ElementTree
@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 import pyarrow as pa
 
 from lakemark.errors import missing_extra
+from lakemark.frozen import frozen
 from lakemark.names import find_name, suggestion
 from lakemark.sources.files.formats import grid
 from lakemark.sources.files.formats.blocks import (
@@ -42,7 +43,7 @@ MAX_UNPACKED_BYTES = 500 * 2**20
 _DAMAGE = (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError, NotImplementedError)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Sheet:
     name: str
     #: The first rows as text, beginning after `skip_rows`.

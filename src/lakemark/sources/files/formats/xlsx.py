@@ -3,11 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import reduce
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
+from lakemark.frozen import frozen
 from lakemark.sources.files.formats.blocks import BLOCK_BYTES, Unreadable
 
 #: More than the columns A to Z can hold.
@@ -20,7 +21,7 @@ _MERGED = re.compile(rb'<mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
 _BOOK, _STYLES = "xl/workbook.xml", "xl/styles.xml"
 
 
-@dataclass(frozen=True)
+@frozen
 class Display:
     #: Days are counted from 1900. Workbooks from old Macs count them from 1904.
     serial_dates: bool = False

@@ -1,7 +1,6 @@
 """The kind `bex`: a query's result, one row for each combination of its characteristics."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from functools import cached_property, reduce
 from itertools import product
@@ -9,6 +8,7 @@ from itertools import product
 import pyarrow as pa
 
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 from lakemark.names import find_name, suggestion
 from lakemark.selection.arrow import rows_where
 from lakemark.selection.relations import Column, Description, Relation
@@ -25,7 +25,7 @@ _NUMBER = pa.decimal128(38, 17)
 _NUMERIC_VARIABLE = ("3", "SAP_VAR_TYPE_NUMERIC")
 
 
-@dataclass(frozen=True)
+@frozen
 class Dimension:
     name: str
     #: The unique name of the level that holds the values themselves, without totals.

@@ -2,9 +2,9 @@
 
 import logging
 import re
-from dataclasses import dataclass
 
 from lakemark.errors import DataError, SourceError
+from lakemark.frozen import frozen
 from lakemark.sources.sap.rfc.connection import Connection, Values, check_return, records, result_of
 from lakemark.sources.sap.system import System
 
@@ -15,7 +15,7 @@ _XMLA = "urn:schemas-microsoft-com:xml-analysis"
 _ERROR_CELL, _EMPTY_CELL = "E", "N"
 
 
-@dataclass(frozen=True)
+@frozen
 class Grid:
     """A result with measures on its columns."""
 

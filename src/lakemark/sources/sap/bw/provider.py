@@ -1,9 +1,9 @@
 """What the different InfoProviders have in common."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Literal
 
+from lakemark.frozen import frozen
 from lakemark.selection.relations import Description, Relation
 from lakemark.selection.tree import Read
 from lakemark.sources.protocol import Cuts
@@ -13,7 +13,7 @@ from lakemark.sources.sap.tables.table import Tables
 _GREEN_LIGHT = "@08@"
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     name: str
     #: Open is running or failed. Condensed is finished, but its records can no longer be told from others.

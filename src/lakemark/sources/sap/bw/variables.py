@@ -1,14 +1,14 @@
 """A filter on a query's variables as the SAP VARIABLES clause of MDX."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 from lakemark.selection.tree import And, Compare, In, Not, Or, Predicate, Value
 from lakemark.sources.sap.bw.mdx import bracketed
 
 
-@dataclass(frozen=True)
+@frozen
 class Variable:
     name: str
     #: The unique name of the characteristic whose values it takes. Empty for a number.

@@ -3,10 +3,10 @@
 import logging
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from lakemark.errors import ConfigError, PassingFault, SourceError
+from lakemark.frozen import frozen
 from lakemark.names import match_name, suggestion
 from lakemark.sources.logons import LogonRejected
 from lakemark.sources.patterns import fits
@@ -23,7 +23,7 @@ _MAX_SEARCHED, _MAX_LISTED = 300, 25
 _NAME_THE_SET = "Write `object: SERVICE/EntitySet`, or the set's whole path."
 
 
-@dataclass(frozen=True)
+@frozen
 class _Service:
     name: str
     path: str

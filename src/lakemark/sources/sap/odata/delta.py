@@ -7,7 +7,7 @@ stored, and a digest of the last of them.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from hashlib import sha256
 from typing import TypeAlias
 from urllib.parse import unquote
@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakemark.errors import Refused, SourceError
+from lakemark.frozen import frozen
 from lakemark.selection.arrow import rows_where
 from lakemark.selection.tree import EVERYTHING, Predicate
 from lakemark.sources.protocol import Notice, Position, Reached
@@ -43,7 +44,7 @@ def token_in(link: str) -> str:
     return found[1] if found else link
 
 
-@dataclass(frozen=True)
+@frozen
 class Changes:
     """Reads from a position to the end of what the service has, or to the page that reaches `max_rows`."""
 

@@ -2,8 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
+from lakemark.frozen import frozen
 from lakemark.names import TRACE
 from lakemark.sources.protocol import Notice
 from lakemark.sources.replies import Reply
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 BeforePage = Callable[[int], Iterable[Notice]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Feed:
     gateway: Gateway
     entity_set: EntitySet

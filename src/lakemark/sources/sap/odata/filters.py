@@ -1,7 +1,6 @@
 """The predicate tree as `$filter`."""
 
-from dataclasses import dataclass
-
+from lakemark.frozen import frozen
 from lakemark.selection.relations import Column
 from lakemark.selection.tree import (
     And,
@@ -26,7 +25,7 @@ _OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": 
 _MAX_LENGTH = 3000
 
 
-@dataclass(frozen=True)
+@frozen
 class Filter:
     #: What the service is asked for. Empty for everything.
     text: str

@@ -1,12 +1,12 @@
 """GET requests to SAP Gateway, and what its refusals mean."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import quote, urlencode, urlsplit
 
 from lakemark.config.sources import SapConfig
 from lakemark.errors import ConfigError, SourceError
+from lakemark.frozen import frozen
 from lakemark.sources.http import HttpClient
 from lakemark.sources.replies import Reply
 from lakemark.sources.sap.web import client_for
@@ -16,7 +16,7 @@ class NotServed(SourceError):
     """Gateway understood the request and will not answer it: no such thing, or no longer."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Gateway:
     http: HttpClient
     #: The path in the configured `url`, without a closing slash.

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from xml.etree.ElementTree import Element
 
 import pyarrow as pa
 
 from lakemark.errors import SourceError
+from lakemark.frozen import frozen
 from lakemark.selection.relations import Column
 from lakemark.sources.replies import MAX_DEPTH
 from lakemark.sources.sap.odata.gateway import Gateway, not_odata
@@ -34,7 +35,7 @@ _TYPES = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Property:
     #: Members of a complex value are named `Address/City`, as in `$filter`.
     column: Column
@@ -52,7 +53,7 @@ class Property:
         return self.name.split("/")
 
 
-@dataclass(frozen=True)
+@frozen
 class EntitySet:
     service: str
     name: str

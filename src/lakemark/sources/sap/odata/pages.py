@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from lakemark.frozen import frozen
 from lakemark.sources.replies import Reply, text_column
 from lakemark.sources.sap.odata.gateway import not_odata, resolved
 from lakemark.sources.sap.odata.metadata import Property
@@ -25,7 +26,7 @@ _V2_LINKS = ("__next", "__delta")
 _V4_LINKS = ("@odata.nextLink", "@odata.deltaLink", "@nextLink", "@deltaLink")
 
 
-@dataclass(frozen=True)
+@frozen
 class Page:
     rows: pa.RecordBatch
     next: str | None = None

@@ -1,13 +1,14 @@
 """Reading what an entity set holds now."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakemark.columns.texts import parse_texts
 from lakemark.errors import SourceError
+from lakemark.frozen import frozen
 from lakemark.selection.arrow import rows_where
 from lakemark.selection.tree import EVERYTHING, NOTHING, Read, beyond
 from lakemark.sources.protocol import Notice
@@ -36,7 +37,7 @@ class _Unsorted(Exception):
     """The first page is not in key order, so a range that starts at its last row could miss rows."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Scan:
     feed: Feed
     read: Read

@@ -1,11 +1,11 @@
 """Finding the currency of an amount, which the dictionary may place in another table."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakemark.frozen import frozen
 from lakemark.sources.sap.dictionary import Form
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _BRIDGES = {"T001": (("T001K",), ("T001W", "T001K"), ("TVKO",))}
 
 
-@dataclass(frozen=True)
+@frozen
 class CurrencyRoute:
     #: The fields of the amount's own table from which it starts.
     start: tuple[str, ...]

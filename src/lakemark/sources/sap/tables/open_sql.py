@@ -4,11 +4,11 @@ import operator
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
 from lakemark.errors import ConfigError
+from lakemark.frozen import frozen
 from lakemark.selection.tree import And, Compare, In, IsNull, Like, Not, Operator, Or, Predicate, Value
 from lakemark.sources.sap.dictionary import Field, Form
 from lakemark.sources.sap.literals import initial, stored
@@ -85,7 +85,7 @@ def past(key: Sequence[Field], point: Sequence[str], upwards: bool) -> Condition
     return both((name, loose, literal), either((name, strict, literal), past(key[1:], point[1:], upwards)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Compiler:
     """Selects exactly the rows that the predicate would select after decoding."""
 

@@ -1,7 +1,6 @@
 """Pages by key range. Row skips would lose and repeat rows while the table is being written."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from itertools import chain
 
@@ -9,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakemark.errors import PassingFault, SourceError
+from lakemark.frozen import frozen
 from lakemark.sources.sap.dictionary import Field, Form
 from lakemark.sources.sap.tables.open_sql import Condition, both, fits_a_line, past, quoted
 from lakemark.sources.sap.tables.read_table import ROW_WIDTH, ReadTable, fits_a_row
@@ -19,13 +19,13 @@ Point = tuple[str, ...]
 _ATTEMPTS = 5
 
 
-@dataclass(frozen=True)
+@frozen
 class KeyRange:
     after: Point | None = None
     up_to: Point | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Pager:
     """No call asks for more than `size` rows, and pages come in rising key order."""
 
