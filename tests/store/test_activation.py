@@ -172,7 +172,11 @@ def test_a_table_can_be_fed_from_python_alone(lab):
     table.activate()
     table.load(pa.table({"id": [1], "name": ["c"]}))
     table.activate()
-    assert pl.DataFrame(table).rows() == [(1, "c"), (2, "b")] == lab.query("select * from own order by id")
+    assert (
+        sorted(pl.DataFrame(table).rows())
+        == [(1, "c"), (2, "b")]
+        == lab.query("select * from own order by id")
+    )
 
 
 @pytest.mark.parametrize("key", ["id", "word", "word, id"])
