@@ -9,7 +9,6 @@ import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager
-from functools import partial
 
 import pytest
 
@@ -120,17 +119,14 @@ def test_ctrl_c_stops_a_run_that_waits_for_its_source(lab, postgres_url):
 
 
 @pytest.mark.parametrize("step", ["reading", "activating"])
-def test_ctrl_c_in_the_middle_of_the_work_changes_nothing(lab, postgres_url, request, step):
+def test_ctrl_c_in_the_middle_of_the_work_changes_nothing(lab, postgres_url, step):
     def interrupt_once(progress):
         if progress.step == step and progress.rows and not sent:
             sent.append(progress)
-            os.kill(os.getpid(), signal.SIGINT)
+            # A real signal might land in a finalizer, where Python drops it.
+            raise KeyboardInterrupt
 
     loaded_and_changed(lab, postgres_url)
-    # A shell starts its background jobs deaf to this signal.
-    request.addfinalizer(
-        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
-    )
     before, sent = lab.state("t"), []
     with small_slices():
         with pytest.raises(KeyboardInterrupt):
