@@ -22,7 +22,7 @@ def known_secrets() -> frozenset[str]:
 def redact(text: str) -> str:
     # A file's name may hold bytes that are no text.
     text = text.encode(errors="backslashreplace").decode()
-    for secret in sorted(_secrets, key=len, reverse=True):
+    for secret in sorted((each for each in tuple(_secrets) if each in text), key=len, reverse=True):
         # A short secret hidden inside other words would garble them, and give itself away.
         pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
         text = re.sub(pattern, HIDDEN, text)

@@ -131,3 +131,14 @@ def test_a_bad_record_does_not_keep_a_new_column_from_being_filled(events):
     events.execute("insert into t values (4, 'no time'); alter table t add a integer default 5")
     events.run()
     assert events.rows("t", "a") == [(5,)] * 3
+
+
+def test_every_sync_of_a_shared_table_knows_its_rows_after_protection_is_lifted(events):
+    events.settings["protect_key"] = "k" * 32
+    events.execute("alter table t add who text default 'Meier'")
+    events.define("more", object="t", table="t", incremental="at", mode="append")
+    for protect in ({"who": "encrypt"}, None):
+        events.define("t", protect=protect)
+        events.define("more", protect=protect)
+        events.run()
+    assert events.query("select who, count(*) from t group by 1") == [("Meier", 6)]

@@ -108,6 +108,7 @@ class SourceColumn:
     hidden: bool = False
     is_record_mode: bool = False
     in_key: bool = False
+    is_protected: bool = False
 
 
 @frozen

@@ -76,10 +76,11 @@ def comparable_columns(plan: Plan, draft: Draft) -> tuple[str, ...]:
     before, known = {column.name: column for column in survey.entry.layout.live}, survey.state.columns
     copied = {column.stored_as for column in known if column.type} if known else set(before)
     copied -= {*shape.formulas, *(column.stored_as for column in known if not column.type)}
+    protected = {column.stored_as for column in known if column.is_protected}
     protects_alike = "transformation" not in changed_parts(survey)
 
     def is_alike(carried: Carried) -> bool:
-        if carried.protection or before[carried.name].protection:
+        if carried.protection or carried.name in protected:
             return protects_alike
         # A number that has become text is spelled otherwise than the source's text.
         return (before[carried.name].type == "string") == (str(carried.type) == "string")

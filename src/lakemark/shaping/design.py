@@ -173,6 +173,7 @@ def _remembered(
     sync: SyncConfig, description: Description, shape: Shape, setting: Setting
 ) -> tuple[SourceColumn, ...]:
     names = {carried.source.name: carried.name for carried in shape.carried if carried.is_stored}
+    protected = {carried.source.name for carried in shape.carried if carried.protection}
     renames, _ = _renames(sync.columns, list(names))
     found = [
         SourceColumn(
@@ -185,6 +186,7 @@ def _remembered(
             c.hidden,
             c.name == description.record_mode,
             c.name in description.key,
+            c.name in protected,
         )
         for c in description.columns
     ]
