@@ -55,7 +55,9 @@ def start_mariadb(*settings):
     _need("pymysql")
     install, server = (_program(name, ["/usr/sbin"]) for name in ("mariadb-install-db", "mariadbd"))
     with _folder() as folder:
-        common = ["--no-defaults", f"--datadir={folder / 'data'}", "--innodb-flush-log-at-trx-commit=0"]
+        # A server that starts deletes all temporary tables in its `tmpdir`, those of other servers too.
+        places = [f"--datadir={folder / 'data'}", f"--tmpdir={folder}"]
+        common = ["--no-defaults", *places, "--innodb-flush-log-at-trx-commit=0"]
         _run([install, *common, "--auth-root-authentication-method=normal", "--skip-test-db"], folder)
         port = free_port()
         url = f"mysql://root@127.0.0.1:{port}/mysql"

@@ -13,7 +13,7 @@ def lab(lab):
 
 def test_queries_are_read_as_people_write_them(lab):
     assert sorted(lab.query("pivot t on v using count(*)")) == [(1, 1, 0), (2, 0, 1)]
-    assert lab.query("show tables") == [("t",), ("t__changelog",), ("t__inbound",)]
+    assert sorted(lab.query("show tables")) == [("t",), ("t__changelog",), ("t__inbound",)]
     assert lab.query("-- don't\nselect id from t where v = 'a'") == [(1,)]
     assert lab.query("""select id as "it's" from t where v = 'a'""") == [(1,)]
 
