@@ -36,8 +36,6 @@ def archived_keys(history, name):
 
 
 def mart_matches_table(history):
-    if history.design.kind == "append" and history.sync.get("deleted_when"):
-        return
     amounts, members, newest = Counter(), Counter(), Counter()
     for row in _rows_for(history, "mart"):
         amounts[row["grp"]] += row["amt"] or 0
@@ -65,7 +63,7 @@ def lake_is_sound(history):
                 history.assert_log_replays(name, table.negated)
             except AssertionError as error:
                 raise AssertionError(f"log: that of `{name}` does not replay to the table") from error
-    if history.was_always_protected:
+    if "protect" in history.sync and not history.protection_changed:
         files = (path for path in history.lake.rglob("*") if path.is_file())
         leaks = [path.name for path in files if SECRET.encode() in path.read_bytes()]
         assert not leaks, f"leaked: {leaks}"
@@ -93,8 +91,9 @@ def _rows_match(history, name, rows, where, was_full):
 def _diverted_keys(history, name):
     records = [row for row in history.project.table("t").errors().to_pylist() if row["_sync"] == name]
     repeated = _repeated(_count(records, "id", "ver"))
-    # A known limit: an appended table does not recognise a record whose columns were reshaped meanwhile.
-    assert not repeated or history.design.kind == "append", f"diverted twice: {repeated}"
+    # A known limit: an appended table does not recognise a record that it now protects in another way.
+    may_repeat = history.design.kind == "append" and history.protection_changed
+    assert not repeated or may_repeat, f"diverted twice: {repeated}"
     return {int(record["id"]) for record in records}
 
 

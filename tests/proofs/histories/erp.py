@@ -39,7 +39,7 @@ class Erp:
         doc = random.randrange(4)
         stamps = self._stamp(key, doc, "I", minutes_late)
         row = {"id": key, "doc": doc, "grp": random.choice("abc"), "amt": random.randrange(60)}
-        row |= {"price": 1.5, "qty": 1, "name": f"{SECRET}{key}", "op": random.choice([None, *"NNAAXDR"])}
+        row |= {"price": 1.5, "qty": 1, "name": f"{SECRET}{key}", "op": self._record_mode(random, doc)}
         row |= stamps | {"made": stamps["ts"]} | values
         self.lab.execute(f"insert into t ({', '.join(row)}) values ({', '.join(map(literal, row.values()))})")
 
@@ -61,6 +61,12 @@ class Erp:
         for key, doc in self._one_row(random):
             self._stamp(key, doc, "D")
             self.lab.execute(f"delete from t where id = {key!r}")
+
+    def _record_mode(self, random, doc):
+        """As in an extractor's queue, only a document that exists has a before image."""
+        latest = self.lab.select(f"select op from t where doc = {doc} order by ver desc limit 1")
+        exists = latest not in ([], [("D",)], [("R",)])
+        return random.choice([None, "N", "N", "A", "A", "D", "R", "X" if exists else "N"])
 
     def _one_row(self, random):
         rows = self.lab.select("select id, doc from t order by id")

@@ -143,7 +143,7 @@ def toggle_dropped_column(history, random):
 
 @event(1)
 def change_protection(history, random):
-    history.was_always_protected = False
+    history.protection_changed = True
     history.define_feeders(protect=random.choice([None, {"name": "hash"}, {"name": "mask"}]))
 
 

@@ -24,7 +24,7 @@ class History(Lab):
         #: Those whose watermark was set by hand, and which may rightly have skipped rows.
         self.cut_off = set()
         self.was_interrupted = False
-        self.was_always_protected = bool(design.sync["protect"])
+        self.protection_changed = False
         for name, keys in {"t": design.sync, **design.consumers}.items():
             self.define(name, **{key: value for key, value in keys.items() if value is not None})
         if design.is_shared:

@@ -1,7 +1,7 @@
 """Whatever the options, and whatever happens in whichever order, the lake agrees with its source.
 
 A seed decides a project (`designs`) and some fifty `events`, between which the `checks` must hold.
-`LAKEMARK_SEEDS=500` plays the first 500 seeds, and `LAKEMARK_SEEDS=500 pytest -k 'seed_137]'` one of them.
+`LAKEMARK_SEEDS=500` plays the first 500 seeds, and with `-k 'seed_137]'` one of them.
 """
 
 import os
@@ -17,8 +17,8 @@ from tests.proofs.histories.designs import choose_design
 from tests.proofs.histories.events import choose_events
 from tests.proofs.histories.history import History
 
-#: Between them, these have every kind of table.
-QUICK_SEEDS = [0, 1, 2]
+#: Between them, these have every kind of table and of consumer.
+QUICK_SEEDS = [0, 2, 5, 17, 18, 19, 23, 60]
 SEEDS = range(int(os.environ.get("LAKEMARK_SEEDS", "0"))) or QUICK_SEEDS
 
 
