@@ -227,3 +227,11 @@ def test_an_item_that_goes_does_not_take_along_a_group_that_others_have(prices):
 def test_appended_items_need_their_mapped_column(prices):
     prices.define("t", mode="append", drop_columns=["doc"])
     assert "`doc` is needed" in prices.refusal("t")
+
+
+def test_idle_runs_divert_no_item_again(prices):
+    prices.execute("update t set price = 'x' where id = 3")
+    prices.define("t", bad_values="divert")
+    for _ in range(3):
+        prices.run()
+    assert len(prices.project.table("t").errors()) == 1

@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from deltalake import DeltaTable
 
 from lakemark.sources.lake import LakeSession
 from tests.lab import ago
@@ -130,3 +131,19 @@ def test_sums_that_start_again_on_each_run_heed_deletes_never(items):
     items.execute("delete from t where amount = 5")
     items.run("t")
     assert items.rows("t", "amount") == [(10,), (5,)]
+
+
+def test_sums_still_know_their_overlap_after_another_program_has_compacted_them(items):
+    items.define("t", key="plant", measures={"amount": "sum"}, incremental="day")
+    items.run("t")
+    DeltaTable(items.lake / "t").optimize.z_order(["amount"])
+    items.run("t")
+    assert items.rows("t", "amount") == [(15,)]
+
+
+def test_plain_record_modes_leave_overwritten_measures_free_to_be_rewound(items):
+    items.execute("alter table t add kind text default 'N'")
+    items.define("t", record_mode="kind", measures={"amount": "overwrite"}, incremental="day")
+    items.run("t")
+    items.project.watermark("t").set("2024-01-01")
+    items.assert_idle("t")

@@ -59,7 +59,7 @@ class Layout:
 
     columns: tuple[TableColumn, ...] = ()
     key: tuple[str, ...] = ()
-    #: Records may be of mode A, under which `overwrite` measures add up as sums do.
+    #: Records of mode A have come, under which `overwrite` measures add up as sums do.
     takes_differences: bool = False
 
     @property

@@ -21,8 +21,8 @@ def next_stack(plan: Plan, draft: Draft, harvest: Harvest, repeats: Repeats | No
     old, new = surviving_stack(plan, draft), harvest.diverted(draft.storage)
     if new and repeats:
         new = new.filter(~is_repeat(repeats, new[own.RECORD]))
-    if new and old and plan.repeats_known_by == "table":
-        # The table cannot vouch for records that never reached it.
+    if new and old and plan.repeats_known_by != "hashes" and not plan.delta:
+        # Without hashes, only the stack itself knows the records that never reached the table.
         unchanged = {column.name for column in set(plan.survey.entry.layout.live) & set(plan.layout.live)}
         values = [own.REASON, *unchanged.intersection(old.schema.names, new.schema.names)]
         new = new.filter(pc.invert(pc.is_in(hash_rows(new, values), hash_rows(old, values))))

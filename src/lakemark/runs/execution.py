@@ -13,7 +13,7 @@ from lakemark.runs.diverting import next_stack, stacked
 from lakemark.runs.harvest import Harvest
 from lakemark.runs.next_state import next_state
 from lakemark.runs.plan_report import plan_warnings
-from lakemark.runs.planning import Plan
+from lakemark.runs.planning import Plan, check_sums_are_safe
 from lakemark.runs.repeats import drop_repeats, repeats_in
 from lakemark.runs.slicing import read_window
 from lakemark.sources.fetching import fetch
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 
 def execute(plan: Plan, draft: Draft) -> RunResult:
+    check_sums_are_safe(plan)
     draft.warnings += plan_warnings(plan)
     if plan.restart:
         log.info("Reloading, because %s.", plan.restart.reason)
@@ -134,6 +135,8 @@ def _merge(
         missed = f"{settlement.missed:,} row(s) that the watermark had missed"
         draft.warnings.append(f"Comparing keys found {missed}, and loaded them.")
     drop_repeats(draft, harvest, repeats, keeps_rivals=not (design.key_is_declared or design.adds_up))
+    if survey.sync.record_mode and any(result.has_differences for result in harvest.results):
+        draft.update(layout=replace(draft.entry.layout, takes_differences=True))
     passes = (*settlement.before, *harvest.passes(), *settlement.after)
     load = Load(
         survey.name, tuple(staged for staged in passes if staged.rows), plan.absent, plan.is_repeatable

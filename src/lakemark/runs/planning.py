@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Literal
 
-from lakemark.errors import ConfigError
+from lakemark.errors import ConfigError, Refused
 from lakemark.frozen import frozen
 from lakemark.increments.kinds import next_window
 from lakemark.increments.window import Window
@@ -213,6 +213,17 @@ def plan_run(survey: Survey, options: Options, condition: Condition) -> Plan:
         clock.now, clock.open_transactions, clock.untraced_transaction, dict(window.bounds)
     )
     return Plan(survey, options, restart, state, read, window, delta, begun, resumption)
+
+
+def check_sums_are_safe(plan: Plan) -> None:
+    """The last line of defence: a sum cannot tell which rows it holds."""
+    survey, state = plan.survey, plan.state
+    goes_on = state.position and not (state.override or plan.delta or plan.replaces) and survey.entry.files
+    if goes_on and survey.design.layout.aggregates("sum") and not plan.repeats_known_by:
+        raise Refused(
+            f"`{survey.name}` no longer knows which rows of its overlap are in the sums.",
+            f"Reload with `lakemark run {survey.name} --full`.",
+        )
 
 
 def _check_watermark_fields(survey: Survey, window: Window) -> None:

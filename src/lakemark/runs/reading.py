@@ -63,6 +63,7 @@ class SliceResult:
     position: dict[str, Any] = field(default_factory=dict)
     watermark: str | None = None
     more: bool = False
+    has_differences: bool = False
     hashes: list[DataFile] = field(default_factory=list)
     diverted: list[DataFile] = field(default_factory=list)
     attempt: int = 0
@@ -143,6 +144,8 @@ class _Reading:
             rows, records, places = rows.filter(kept), records.filter(kept), places.filter(kept)
             recency = recency and recency.filter(kept)
         rows = shape.finish(rows, records, places.origins if places.in_files else None)
+        if shape.record_mode and not result.has_differences:
+            result.has_differences = bool(pc.any(pc.equal(rows[own.MODE], own.ADD)).as_py())
         if recency is not None:
             rows = rows.append_column(own.RECENCY, recency)
         return _for_stage(rows, shape, self.stage, places)

@@ -137,7 +137,8 @@ def surveyed(
         # A delta cannot be compared by key later, so only one whole read shows which rows have gone.
         sync = sync.model_copy(update={"max_rows_per_run": None})
     source = environment.source(sync.source)
-    with source.open(sync, Memory({} if afresh else state.position, outgrown or known)) as session:
+    memory = Memory({} if afresh else state.position, outgrown or known, entry.layout.takes_differences)
+    with source.open(sync, memory) as session:
         clock = session.clock()
         clock = replace(clock, zone=source.zone or clock.zone)
         description = _describe(session, sync, {**environment.config.parameters, **parameters}, known)

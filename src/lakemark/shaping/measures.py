@@ -42,7 +42,7 @@ def images_for(mode: Mode, measures: dict[str, str], has_source_key: bool, is_co
     if is_coarser:
         raise ConfigError(
             "The key is coarser than the source table's, so one row's delete would take its whole group along.",
-            "Add the other key columns to `key`, or give the sync a `sum` measure.",
+            "Keep all its key columns in `key`, with no formula on them, or give the sync a `sum` measure.",
         )
     return "as_sent" if has_extremes else "replace"
 

@@ -116,6 +116,8 @@ class Memory:
 
     position: Position = field(default_factory=dict)
     columns: tuple[Column, ...] = ()
+    #: Records of mode A have come, so a record that is sent twice may count twice.
+    has_differences: bool = False
 
 
 @frozen

@@ -79,8 +79,8 @@ def foreign_layout(schema: pa.Schema) -> Layout:
 def adopt_rows(draft: Draft, owner: str | None = None, protect: Protect | None = None) -> None:
     """Take the table's rows as they are. In merge mode the difference is logged, so that the log still replays."""
     _restore_rows(draft)
-    syncs = draft.entry.syncs
-    draft.update(syncs={sync: replace(state, seen=(), seen_columns=None) for sync, state in syncs.items()})
+    for sync, state in draft.entry.syncs.items() if draft.head.condition != "mendable" else ():
+        draft.set_state(sync, replace(state, seen=(), seen_columns=None))
     entry = draft.entry
     request = entry.last_request + 1
     if not entry.layout.key:

@@ -104,6 +104,7 @@ def test_a_word_in_a_number_column_meets_bad_values(drop):
     ("name", "content", "format"),
     [
         ("a.csv", column("4711"), {}),
+        ("a.csv", column("31.01.2024", "31124"), {}),
         ("a.csv", column("31224"), {"date_format": "DDMMYY"}),
         ("a.jsonl", '{"v": 19000}', {}),
     ],

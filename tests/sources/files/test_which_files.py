@@ -177,3 +177,9 @@ def test_a_new_formula_does_not_bring_back_what_an_archived_file_overwrote(drop)
     (drop.incoming / "b.csv").unlink()
     drop.define(object="*.csv", key=["id"], columns={"c": "1"}).run()
     assert drop.values("v") == ["new"]
+
+
+def test_a_longer_file_of_differences_is_not_added_again(drop):
+    sync = {"key": ["id"], "measures": {"n": "overwrite"}, "record_mode": "m"}
+    drop.load("a.csv", "id,n,m\n1,10,A\n", **sync)
+    assert "summed twice" in drop.refuse("a.csv", "id,n,m\n1,10,A\n2,5,A\n", **sync)

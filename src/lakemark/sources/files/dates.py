@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import date, datetime
 from functools import lru_cache
 from itertools import islice
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -43,6 +44,8 @@ _ZERO = re.compile(r"0+([-./]0+[-./]0+)?")
 #: Excel's count of days, from 1949 to 2119 and for 31 December 9999. Its fraction is the time of day.
 _SERIAL = rf"^(1[89]\d{{3}}|[2-7]\d{{4}}|2958465)([.,{CERTAIN_POINT}]\d+)?$"
 _SERIAL_OF_1970 = 25569
+#: Where such a number is a date. In text, one among other dates is more likely mistyped or cut off.
+Serials = Literal["alone", "anywhere"]
 _LETTERS = {"yyyy": "%Y", "yy": "%y", "mmmm": "%B", "mmm": "%b", "mm": "%m", "m": "%m", "dd": "%d", "d": "%d"}
 
 
@@ -118,10 +121,10 @@ def iso_moments(values: pa.Array, order: str, pattern: str) -> pa.Array:
     return pc.if_else(pc.equal(days, "").fill_null(False), None, pc.coalesce(moments, values))
 
 
-def without_serials(values: pa.Array) -> pa.Array:
+def without_serials(values: pa.Array, serials: Serials) -> pa.Array:
     """Excel shows a date as a number once its cell has lost its format. Such values become ISO text."""
     chosen = pc.match_substring_regex(values, _SERIAL).fill_null(False)
-    if not chosen.true_count:
+    if not chosen.true_count or (serials == "alone" and chosen.true_count < len(values) - values.null_count):
         return values
     days = pc.replace_substring_regex(values.filter(chosen), r"\D", ".").cast(pa.float64()).to_numpy()
     moments = pa.array(((days - _SERIAL_OF_1970) * 86400).round().astype("datetime64[s]")).cast(pa.string())

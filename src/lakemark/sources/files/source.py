@@ -189,10 +189,10 @@ class FilesSession(Session):
     ) -> Part:
         # A preview stores nothing, and should not have to hash every file.
         entry = {stored.path: f"{stamp(stored)} {self._digest(stored)}"} if is_stored else {}
-        if entry and merges(self.sync) and "sum" in (self.sync.measures or {}).values():
-            reader = partial(
-                summed_once, reader, stored.path, entry[stored.path], position.get(stored.path, "")
-            )
+        has_sums = "sum" in (self.sync.measures or {}).values()
+        if entry and merges(self.sync) and (has_sums or (self.sync.measures and self.sync.record_mode)):
+            last_entry = position.get(stored.path, "") if has_sums or self.memory.has_differences else ""
+            reader = partial(summed_once, reader, stored.path, entry[stored.path], last_entry)
         return Part(reader, stored.path, entry, rows, is_file=True)
 
     def _digest(self, stored: Stored) -> str:

@@ -11,7 +11,7 @@ from lakemark.errors import DataError
 from lakemark.frozen import frozen
 from lakemark.lake.storage import Storage, Stored
 from lakemark.sources.files import dates
-from lakemark.sources.files.dates import DAY_FIRST, MONTH_FIRST
+from lakemark.sources.files.dates import DAY_FIRST, MONTH_FIRST, Serials
 from lakemark.sources.files.evidence import Evidence, Kind
 from lakemark.sources.files.folder import opened
 from lakemark.sources.files.formats import is_workbook, read_blocks
@@ -44,7 +44,7 @@ class Survey:
     estimated_rows: int = 0
     point: bool = False
     sparse: bool = False
-    serial_dates: bool = False
+    serial_dates: Serials | None = None
     #: The customs that the file's columns prove between them.
     customs: frozenset[str] = frozenset()
     #: All the records, where they are few enough to keep for the read.

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from lakemark.config.sync import FileFormat
 from lakemark.errors import DataError
 from lakemark.frozen import frozen
+from lakemark.sources.files.dates import Serials
 from lakemark.sources.files.numbers import CERTAIN_POINT
 
 BLOCK_BYTES = 4 * 2**20
@@ -65,7 +66,7 @@ class Block:
     #: The format leaves out what has no value, so a column that is absent has not been dropped.
     sparse: bool = False
     #: A number among dates is Excel's count of days.
-    serial_dates: bool = False
+    serial_dates: Serials | None = None
     #: Excel may have saved the file, with long numbers as it shows them.
     may_be_rounded: bool = False
     #: Each continues a sentence that begins with the file's name.

@@ -8,7 +8,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
 
 import numpy as np
@@ -26,6 +26,10 @@ _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|.+")
 _RULE = re.compile(r"[|+]?-{10}[-|+]*")
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_BYTES))
+_SHORT_ROWS = (
+    "has rows with fewer values than its header. Their last ones were taken to be empty; "
+    "`format.short_rows` confirms or forbids that."
+)
 
 
 def delimited_blocks(chunks: Iterator[bytes], layout: Layout) -> Iterator[Block]:
@@ -167,7 +171,9 @@ class _Parser:
     def _block_of_rows(self, rows: list[list[str]], starts: list[int]) -> Block:
         by_column = islice(zip_longest(self.names, *rows), len(self.names))
         columns = [pa.array([cell or None for cell in cells], pa.string()) for _, *cells in by_column]
-        return self._block(columns, pa.array(starts, pa.int64()))
+        block = self._block(columns, pa.array(starts, pa.int64()))
+        is_unstated = self.short_rows is None and any(len(row) < len(self.names) for row in rows)
+        return replace(block, notices=(_SHORT_ROWS,)) if is_unstated else block
 
     def _check_length(self, row: list[str], above: list[str], text: str, line: int) -> None:
         width = len(self.names)
@@ -200,7 +206,7 @@ class _Parser:
 
     def _block(self, columns: list[pa.Array], lines: pa.Array) -> Block:
         named = dict(zip(self.names, columns, strict=True))
-        return Block(named, lines, point=self.separator == ",", serial_dates=True, may_be_rounded=True)
+        return Block(named, lines, point=self.separator == ",", serial_dates="alone", may_be_rounded=True)
 
 
 def _quoted_records(chunk: bytes, separator: str) -> tuple[int, NDArray[np.intp]] | None:

@@ -68,7 +68,9 @@ def excel_blocks(file: pa.NativeFile, layout: Layout) -> Iterator[Block]:
     used = (layout.format.skip_rows or 0) + index + 1
     blocks = _blocks(sheet, grid.column_names(sheet.head[index]), used, display)
     for block in grid.records(blocks, sheet.head[index], layout):
-        yield replace(block, notices=block.notices + notices, serial_dates=display.serial_dates)
+        yield replace(
+            block, notices=block.notices + notices, serial_dates="anywhere" if display.serial_dates else None
+        )
 
 
 def _open(file: pa.NativeFile, archive: zipfile.ZipFile | None) -> CalamineWorkbook:
