@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 TABLES = """
-create table t (id {id_type}, doc int, grp text, amt int, price decimal(7,2), qty int, name text, note text, gone int, op text, ver int, made timestamp, ts timestamp, day date, tod varchar(6));
+create table t (id {id_type}, doc int, grp text, amt int, price decimal(7,2), qty int, name text, note text default 'n', gone int, op text, ver int, made timestamp, ts timestamp, day date, tod varchar(6));
 create table header (doc integer primary key, changed timestamp);
 create table cdhdr (objectclas text, objectid text, changenr varchar(10), udate varchar(8), utime varchar(6));
 create table cdpos (objectclas text, objectid text, changenr varchar(10), tabname text, tabkey text, chngind text)"""

@@ -117,7 +117,8 @@ def add_column(history, random):
 
 @event(1.5)
 def drop_or_restore_column(history, random):
-    change = "drop note" if "note" in history.erp.columns else "add note text default 'restored'"
+    # It returns with the values that it had, since no row may change without a stamp.
+    change = "drop note" if "note" in history.erp.columns else "add note text default 'n'"
     history.execute(f"alter table t {change}")
 
 
