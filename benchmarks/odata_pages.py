@@ -15,7 +15,7 @@ import httpx
 import pyodata
 
 from lakemark.columns.texts import parse_texts
-from lakemark.sources.http import Reply
+from lakemark.sources.replies import Reply
 from lakemark.sources.sap.odata.metadata import entity_sets
 from lakemark.sources.sap.odata.pages import read_page
 

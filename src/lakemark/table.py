@@ -127,7 +127,7 @@ class Table:
 
     def errors(self) -> pa.Table:
         """The error stack, all as text."""
-        return error_stack(self._environment, self.name, self._views(must_exist=False).entry)
+        return error_stack(self._environment, self._views(must_exist=False).entry)
 
     def correct(self, rows: pa.Table) -> RequestInfo | None:
         """Take rows of `errors` back with their values corrected, or with `discard` as their `_reason`."""

@@ -4,6 +4,7 @@ import pytest
 
 import lakemark
 from tests.lab import ago
+from tests.servers import execute
 
 
 @pytest.fixture
@@ -137,3 +138,20 @@ def test_a_filtered_window_compares_keys_by_default(feed):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("lakemark.runs.planning._COMPARE_KEYS_EVERY", timedelta(microseconds=1))
         assert feed.run().deleted == 1
+
+
+@pytest.mark.parametrize("zone", [None, "UTC", "Asia/Tokyo"])
+def test_a_window_by_the_clock_loses_nothing_whatever_the_zones(lab, postgres_url, zone):
+    execute(
+        postgres_url,
+        f"alter database {postgres_url.rpartition('/')[2]} set timezone = 'America/New_York'",
+        "create table t as select 1 as id, now() as at",
+    )
+    lab.settings["sources"]["erp"] = {"type": "sql", "url": postgres_url, "time_zone": zone}
+    lab.define(
+        "t", query="select * from t where at >= %loadstartpoint%", key="id", incremental={"type": "window"}
+    )
+    lab.run()
+    execute(postgres_url, "insert into t values (2, now())")
+    lab.run()
+    assert lab.rows("t", "id") == [(1,), (2,)]

@@ -5,6 +5,7 @@ from datetime import datetime
 
 import polars as pl
 import pytest
+from deltalake import DeltaTable
 
 from lakemark.errors import Refused
 from tests.lab import ago
@@ -142,3 +143,13 @@ def test_every_sync_of_a_shared_table_knows_its_rows_after_protection_is_lifted(
         events.define("more", protect=protect)
         events.run()
     assert events.query("select who, count(*) from t group by 1") == [("Meier", 6)]
+
+
+def test_rows_that_lack_a_column_are_known_after_another_program_has_compacted_them(events):
+    events.execute("delete from t where n = 1; alter table t add a integer default 5")
+    events.run()
+    DeltaTable(events.lake / "t").optimize.z_order(["n"])
+    events.run()
+    events.project.watermark("t").set(ago(days=6))
+    events.run()
+    assert events.rows("t", "n") == [(1,), (2,), (3,)]

@@ -147,3 +147,11 @@ def test_plain_record_modes_leave_overwritten_measures_free_to_be_rewound(items)
     items.run("t")
     items.project.watermark("t").set("2024-01-01")
     items.assert_idle("t")
+
+
+def test_a_posting_is_not_summed_again_for_a_change_to_another_column(items):
+    items.define("t", key="plant", measures={"amount": "sum"}, incremental="day")
+    items.run("t")
+    items.execute("update t set price = 8")
+    items.run("t")
+    assert items.rows("t", "amount") == [(15,)]

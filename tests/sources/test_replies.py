@@ -50,7 +50,7 @@ def test_too_many_parts_are_refused_unparsed():
 
 
 def test_numbers_in_a_collection_stay_exact_numbers():
-    collection = '[0.10000000000000000001, "2", {"a": [true, null, 3]}]'
+    collection = '[0.10000000000000000001,"2",{"a":[true,null,3]}]'
     assert text_column([reply(collection.encode()).json()], "v").to_pylist() == [collection]
 
 

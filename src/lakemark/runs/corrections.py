@@ -28,7 +28,7 @@ from lakemark.store.recovery import require_intact
 DISCARD = "discard"
 
 
-def error_stack(environment: Environment, table: str, entry: Entry) -> pa.Table:
+def error_stack(environment: Environment, entry: Entry) -> pa.Table:
     stacks = [
         stack.add_column(0, own.SYNC, pa.repeat(name, len(stack)))
         for name, state in entry.syncs.items()
@@ -43,7 +43,7 @@ def load_corrections(environment: Environment, table: str, corrections: pa.Table
     with drafting(environment.ledger(table), environment.workshop(table)) as draft:
         require_intact(draft)
         stack, request = (
-            _corrected(error_stack(environment, table, draft.entry), corrections, draft.entry),
+            _corrected(error_stack(environment, draft.entry), corrections, draft.entry),
             None,
         )
         for name, state in draft.entry.syncs.items():

@@ -25,6 +25,7 @@ _HASHES_PER_FILE = 500_000
 class Hashing:
     #: Every row, or those that the next run may read again.
     rows: Literal["all", "window"]
+    columns: tuple[str, ...]
     secret: bytes = field(default=b"", repr=False)
     #: Further hashes with their columns, for a comparison with stored rows.
     as_stored: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -88,7 +89,7 @@ class Hasher:
         rows, secret = pa.concat_tables(each.rows for each in held), self.hashing.secret
         hashes = {
             # A mask needs no secret, so a hash of the value under it would let that be guessed.
-            HASH: hash_rows(self.shape.protect(rows, only="mask"), rows.schema.names, secret),
+            HASH: hash_rows(self.shape.protect(rows, only="mask"), self.hashing.columns, secret),
             RECORD: pa.chunked_array([each.records for each in held]),
         }
         if as_stored := self.hashing.as_stored:

@@ -136,11 +136,25 @@ class Plan:
         )
 
     @property
-    def hashed_columns(self) -> str:
-        return digest(
-            sorted((c.name, str(c.type), c.protection == "mask") for c in self.survey.design.shape.carried),
-            self.hash_secret,
+    def hashed_names(self) -> tuple[str, ...]:
+        """What makes a row another one. A posting is not summed again for a change to its other columns."""
+        design, key = self.survey.design, set(self.survey.description.key)
+        shape = design.shape
+        if not (design.layout.aggregates("sum") and key and key <= {column.name for column in shape.columns}):
+            return tuple(carried.name for carried in shape.carried)
+        summed = shape.narrowed(
+            [*design.key, *(column.name for column in design.columns if column.aggregation)]
         )
+        marks = self.window.gauge.columns if self.window.gauge else ()
+        return tuple(
+            c.name for c in shape.carried if c in summed.carried or c.source.name in key or c.source in marks
+        )
+
+    @property
+    def hashed_columns(self) -> str:
+        names = set(self.hashed_names)
+        hashed = (carried for carried in self.survey.design.shape.carried if carried.name in names)
+        return digest(sorted((c.name, str(c.type), c.protection == "mask") for c in hashed), self.hash_secret)
 
     @property
     def hash_secret(self) -> bytes:

@@ -53,11 +53,15 @@ def hashing_for(plan: Plan, draft: Draft) -> Hashing | None:
     if plan.delta or (sync.incremental is None and (survey.design.mode != "append" or sync.stamp)):
         return None
     if not known_by and window.gauge and not window.trusts_source:
-        return Hashing("window", plan.hash_secret)
+        return Hashing("window", plan.hashed_names, plan.hash_secret)
     if not (known_by or adds_up) and plan.is_complete:
         return None
     groups = [c.name for c in survey.design.shape.carried if c.source in window.grouped_by and adds_up]
-    hashing = hashing_against_table(plan, draft) if known_by == "table" else Hashing("all", plan.hash_secret)
+    hashing = (
+        hashing_against_table(plan, draft)
+        if known_by == "table"
+        else Hashing("all", plan.hashed_names, plan.hash_secret)
+    )
     return replace(hashing, grouped_by=tuple(groups))
 
 
@@ -67,7 +71,7 @@ def hashing_against_table(plan: Plan, draft: Draft) -> Hashing:
         raise Refused(
             "No column can tell the table's rows from new ones.", "Reload with `lakemark run --full`."
         )
-    return Hashing("all", plan.hash_secret, {STORED_HASH: comparable, EVEN_HASH: even})
+    return Hashing("all", plan.hashed_names, plan.hash_secret, {STORED_HASH: comparable, EVEN_HASH: even})
 
 
 def comparable_columns(plan: Plan, draft: Draft) -> tuple[str, ...]:

@@ -94,6 +94,9 @@ class Shape:
         """Typed columns under their stored names, and for each column the rows whose value fits no such type."""
         columns, bad = {}, {}
         for carried, raw in zip(self.carried, batch.columns, strict=False):
+            if pa.types.is_temporal(carried.source.type) and raw.type == carried.type == pa.string():
+                # A time is spelled the same whether or not its batch holds one that fits no type.
+                raw = pc.coalesce(parse_texts(raw, carried.source.type).cast(pa.string()), raw)
             columns[carried.name] = parsed = parse_texts(raw, carried.type)
             if parsed.null_count > raw.null_count:
                 lost = as_mask(pc.and_(pc.is_null(parsed), pc.is_valid(raw)))

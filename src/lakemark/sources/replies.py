@@ -14,20 +14,14 @@ import pyarrow as pa
 from lakemark.errors import DataError, SourceError
 from lakemark.frozen import frozen
 from lakemark.redaction import redact
+from lakemark.sources.json_text import MAX_NESTING, Number, json_text
 
 #: JSON values or XML tags. Each takes some hundred bytes once parsed, however few it took to send.
 MAX_PARTS = 10_000_000
-MAX_DEPTH = 100
 
 
 class ReplyTooLarge(SourceError):
     """The reply, as sent, decompressed or parsed, is over a limit."""
-
-
-class _Number(str):
-    """A JSON number as it was spelt, so that it is not rounded."""
-
-    __slots__ = ()
 
 
 @frozen
@@ -57,7 +51,7 @@ class Reply:
         """The body with every number as its text. None if it is not JSON."""
         self._limit_parts(b",", "values")
         try:
-            return json.loads(self.body, parse_float=_Number, parse_int=_Number, parse_constant=_Number)
+            return json.loads(self.body, parse_float=Number, parse_int=Number, parse_constant=Number)
         except ValueError:
             return None
         except RecursionError:
@@ -71,7 +65,7 @@ class Reply:
             if not _has_document_type(self.body):
                 for event, element in iterparse(BytesIO(self.body), ("start", "end")):
                     depth += 1 if event == "start" else -1
-                    if depth > MAX_DEPTH:
+                    if depth > MAX_NESTING:
                         raise _too_deep()
                     root: Element = element
                 return root
@@ -94,23 +88,14 @@ def text_column(values: Sequence[Any], name: str) -> pa.Array:
     try:
         with suppress(pa.ArrowTypeError):
             return pa.array(values, pa.string())
-        return pa.array([v if v is None or isinstance(v, str) else _as_json(v) for v in values], pa.string())
+        return pa.array(
+            [v if v is None or isinstance(v, str) else json_text(v, _too_deep) for v in values], pa.string()
+        )
     except UnicodeError:
         raise DataError(
             f"A value of `{name}` holds half a character, as when text is cut in the middle of an emoji.",
             "Correct the value at the source, or leave the column out with `drop_columns`.",
         ) from None
-
-
-def _as_json(value: Any, depth: int = 1) -> str:
-    if depth > MAX_DEPTH:
-        raise _too_deep()
-    if isinstance(value, list):
-        return f"[{', '.join(_as_json(item, depth + 1) for item in value)}]"
-    if isinstance(value, dict):
-        members = (f"{_as_json(name)}: {_as_json(item, depth + 1)}" for name, item in value.items())
-        return f"{{{', '.join(members)}}}"
-    return value if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)
 
 
 def _has_document_type(body: bytes) -> bool:
@@ -131,6 +116,6 @@ def _has_document_type(body: bytes) -> bool:
 
 def _too_deep() -> SourceError:
     return SourceError(
-        f"The source sent a reply that is nested more than {MAX_DEPTH} levels deep.",
+        f"The source sent a reply that is nested more than {MAX_NESTING} levels deep.",
         "Check the source's address and the sync's `object`.",
     )

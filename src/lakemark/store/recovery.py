@@ -86,6 +86,9 @@ def adopt_rows(draft: Draft, owner: str | None = None, protect: Protect | None =
     if not entry.layout.key:
         files = Staged(replace(draft.stage, request=request).write_all(_records(draft, owner, protect))).files
         draft.update(files=tuple(files), baseline=request)
+        for sync, state in draft.entry.syncs.items():
+            # Every row has a new number now, and may be one of those that lack a column.
+            draft.set_state(sync, replace(state, uneven=state.uneven.widened(state.uneven.columns, request)))
         draft.open_request("load", "done", draft.entry.rows)
         return
     staged = Staged(draft.stage.write_all(_records(draft, owner, protect)), ordered=False)

@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 
 import lakemark
+from tests.servers import execute
 
 SYNCS = """
   plain: {object: t, incremental: changed}
@@ -52,3 +53,13 @@ def test_tables_follow_their_source(request, name):
     assert set(run().values()) == {(0, 0)}
     first = project.table("twin").read().read_all().sort_by("id").to_pylist()[0]
     assert (first["amount"], first["changed"]) == (Decimal("0.07"), datetime(2025, 2, 1, 10))
+
+
+def test_a_time_kept_as_text_is_spelled_alike_beside_infinity(lab, postgres_url):
+    execute(postgres_url, "create table t as select 1 as id, timestamptz '2025-01-01 20:00+00' as at")
+    lab.settings["sources"]["erp"] = postgres_url
+    lab.define("t", key="id", types={"at": "string"})
+    lab.run()
+    execute(postgres_url, "insert into t values (2, 'infinity')")
+    assert lab.run().updated == 0
+    assert lab.rows("t") == [(1, "2025-01-01 20:00:00.000000Z"), (2, "infinity")]

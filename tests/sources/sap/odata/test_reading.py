@@ -247,7 +247,7 @@ def test_v4_inheritance_complex_values_collections_and_amounts(gateway, sync):
     replies = {"/api/$metadata": V4_METADATA, "/api/Items": {"value": [entity]}}
     gateway.interfere = lambda call: call.path in replies and Answer(body=replies[call.path])
     sync.define(kind="odata", object="/api/Items").run()
-    assert sync.rows(*sync.columns) == [(GUID, "Köln", Decimal("1.234"), '["a", "ö"]')]
+    assert sync.rows(*sync.columns) == [(GUID, "Köln", Decimal("1.234"), '["a","ö"]')]
     entity["Address"] = None
     sync.run()
     assert sync.log("Address/City", "Net")[1:] == [

@@ -1,6 +1,5 @@
 """What every format is told, and what it gives."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -17,12 +16,12 @@ from lakemark.errors import DataError
 from lakemark.frozen import frozen
 from lakemark.sources.files.dates import Serials
 from lakemark.sources.files.numbers import CERTAIN_POINT
+from lakemark.sources.json_text import MAX_NESTING, json_text
 
 BLOCK_BYTES = 4 * 2**20
 #: For blocks that are made of Python values.
 BLOCK_CELLS = 400_000
 MAX_COLUMNS = 5000
-MAX_NESTING = 100
 MAX_RECORD_BYTES = 16 * 2**20
 #: A file may unpack to the larger of these: so many bytes, or so many times its size.
 UNPACKED_BYTES, UNPACKED_RATIO = 256 * 2**20, 200
@@ -145,22 +144,9 @@ def cell_text(cell: object) -> str:
             minutes, seconds = divmod(round(abs(cell).total_seconds()), 60)
             return f"{'-' if cell.days < 0 else ''}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
         case dict() | list():
-            return json_text(cell)
+            return json_text(cell, too_deep)
     return str(cell)
 
 
-def json_text(value: object, depth: int = 0) -> str:
-    """Like `json.dumps`, which cannot write a decimal without rounding or quoting it."""
-    if depth > MAX_NESTING:
-        raise Unreadable(f"has a value that nests deeper than {MAX_NESTING} levels.")
-    match value:
-        case dict():
-            pairs = (f"{json_text(key)}:{json_text(item, depth + 1)}" for key, item in value.items())
-            return "{" + ",".join(pairs) + "}"
-        case list() | tuple():
-            return "[" + ",".join(json_text(item, depth + 1) for item in value) + "]"
-        case Decimal():
-            return str(value)
-        case bytes():
-            return json_text(value.hex())
-    return json.dumps(value, ensure_ascii=False, default=str)
+def too_deep() -> Unreadable:
+    return Unreadable(f"has a value that nests deeper than {MAX_NESTING} levels.")

@@ -13,7 +13,6 @@ import pyarrow.json as arrow_json
 
 from lakemark.sources.files.formats.blocks import (
     BLOCK_CELLS,
-    MAX_NESTING,
     Block,
     Layout,
     Unreadable,
@@ -24,6 +23,7 @@ from lakemark.sources.files.formats.blocks import (
 )
 from lakemark.sources.files.formats.lines import count_lines, decoded
 from lakemark.sources.files.numbers import CERTAIN_POINT
+from lakemark.sources.json_text import MAX_NESTING
 
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=str)
 _FRACTION = pa.decimal128(38, 12)

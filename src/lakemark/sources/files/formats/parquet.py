@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakemark.columns.types import storable_type
-from lakemark.sources.files.formats.blocks import BLOCK_BYTES, Block, check_unpacked, json_text, numbered
+from lakemark.sources.files.formats.blocks import BLOCK_BYTES, Block, check_unpacked, numbered, too_deep
 from lakemark.sources.files.formats.grid import column_names
+from lakemark.sources.json_text import json_text
 
 
 def parquet_blocks(file: pa.NativeFile) -> Iterator[Block]:
@@ -72,7 +73,9 @@ def _storable(values: pa.Array) -> pa.Array:
     if isinstance(kind, pa.BaseExtensionType):
         return _storable(values.storage)
     if types.is_nested(kind):
-        return pa.array([None if v is None else json_text(v) for v in values.to_pylist()], pa.string())
+        return pa.array(
+            [None if v is None else json_text(v, too_deep) for v in values.to_pylist()], pa.string()
+        )
     if types.is_duration(kind):
         return pa.array(
             [None if v is None else f"{v} {kind.unit}" for v in values.cast("int64").to_pylist()], pa.string()

@@ -10,7 +10,7 @@ import pyarrow as pa
 from lakemark.errors import SourceError
 from lakemark.frozen import frozen
 from lakemark.selection.relations import Column
-from lakemark.sources.replies import MAX_DEPTH
+from lakemark.sources.json_text import MAX_NESTING
 from lakemark.sources.sap.odata.gateway import Gateway, not_odata
 
 CHANGE_MODE, COUNTER, SLT_OPERATION = "ODQ_CHANGEMODE", "ODQ_ENTITYCNTR", "IUUC_OPERATION"
@@ -160,10 +160,10 @@ class _Document:
         for owner in self._lineage(type_name):
             for element in owner.iterfind("{*}Property"):
                 self.expanded += 1
-                if self.expanded > _MAX_PROPERTIES or len(outer) > MAX_DEPTH:
+                if self.expanded > _MAX_PROPERTIES or len(outer) > MAX_NESTING:
                     raise SourceError(
                         f"The types of {self.service} have more than {_MAX_PROPERTIES:,} properties, "
-                        f"or more than {MAX_DEPTH} levels.",
+                        f"or more than {MAX_NESTING} levels.",
                         "Have the entity set published in a service of its own.",
                     )
                 name, declared = prefix + element.get("Name", ""), element.get("Type", "")

@@ -2,10 +2,12 @@
 
 import logging
 import time
+from datetime import tzinfo
 from typing import Any
 
 from lakemark.config.sync import Retry
 from lakemark.errors import PassingFault, missing_extra
+from lakemark.sources.sql.address import Address
 from lakemark.sources.sql.pool import Pool
 from lakemark.sources.sql.postgres.dialect import APPLICATION_NAME
 
@@ -60,6 +62,11 @@ class Connections(Pool[Connection]):
     keeps_spoiled = True
     snapshot: str | None = None
 
+    def __init__(self, address: Address, zone: tzinfo | None) -> None:
+        super().__init__(address)
+        # The server has to read a zoneless time in the zone in which Lakemark means it.
+        self._settings = f"{_SETTINGS}; SET LOCAL TimeZone = '{zone}'" if zone else _SETTINGS
+
     def query(self, sql: str, *, pinned: bool = True) -> list[tuple[Any, ...]]:
         return self.answer(sql, pinned=pinned)[1]
 
@@ -68,7 +75,7 @@ class Connections(Pool[Connection]):
         log.debug("%s", sql)
         with self.borrow() as connection, connection.cursor() as cursor:
             if not self.snapshot:
-                cursor.execute(f"{_BEGIN}; {_SETTINGS if pinned else ''}")
+                cursor.execute(f"{_BEGIN}; {self._settings if pinned else ''}")
             cursor.execute(sql)
             answer = cursor.description, cursor.fetchall()
             if not self.snapshot:
@@ -77,7 +84,7 @@ class Connections(Pool[Connection]):
 
     def take_snapshot(self) -> None:
         with self.borrow() as connection, connection.cursor() as cursor:
-            cursor.execute(f"{_BEGIN}; {_SETTINGS}; SELECT pg_export_snapshot()")
+            cursor.execute(f"{_BEGIN}; {self._settings}; SELECT pg_export_snapshot()")
             [(self.snapshot,)] = cursor.fetchall()
             # A failed or cancelled statement now ends only the savepoint, and the snapshot lives on.
             cursor.execute("SAVEPOINT reading")
@@ -117,7 +124,7 @@ class Connections(Pool[Connection]):
         if self.snapshot:
             try:
                 connection.cursor().execute(
-                    f"{_BEGIN}; SET TRANSACTION SNAPSHOT '{self.snapshot}'; {_SETTINGS}"
+                    f"{_BEGIN}; SET TRANSACTION SNAPSHOT '{self.snapshot}'; {self._settings}"
                 )
             except psycopg2.Error:
                 connection.close()

@@ -18,7 +18,7 @@ from lakemark.sources.sql.session import Context, SqlSession
 class PostgresSession(SqlSession):
     def __init__(self, context: Context) -> None:
         super().__init__(context, PostgresDialect)
-        self._connections = Connections(context.address)
+        self._connections = Connections(context.address, context.zone)
         self._clock: Clock | None = None
 
     def entries(self, names: Sequence[str] = ()) -> list[Entry]:
