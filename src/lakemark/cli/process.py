@@ -1,5 +1,6 @@
 """The life of the process: a quick start, an exit status for every way to end, and no traceback."""
 
+import atexit
 import gc
 import io
 import os
@@ -51,7 +52,9 @@ class _StopSignals:
 
 
 def main() -> NoReturn:
-    signals = _StopSignals()
+    signals, status = _StopSignals(), 1
+    # This runs after the libraries' own clean-up, and spares the interpreter taking every module apart.
+    atexit.register(lambda: os._exit(status))
     # Imports make many objects and no garbage; rows live in Arrow buffers, which the collector does not see.
     gc.set_threshold(500_000)
     # NumPy would start a thread for each core, for linear algebra that Lakemark never does.
@@ -71,11 +74,8 @@ def main() -> NoReturn:
             signals.leave()
         status = _report(ending)
     if not _flushed(sys.stdout):
-        os._exit(status or 1)
-    if not _flushed(sys.stderr):
-        os._exit(status)
-    # Spares the interpreter a last walk through every module's objects.
-    gc.freeze()
+        status = status or 1
+    _flushed(sys.stderr)
     sys.exit(status)
 
 
@@ -102,7 +102,7 @@ def _report(ending: BaseException) -> int:
 
 
 def _flushed(stream: TextIO | None) -> bool:
-    """False if the reader has gone or the disk is full, which Python would report at length on exit."""
+    """False if the reader has gone or the disk is full."""
     try:
         if stream:
             stream.flush()

@@ -73,11 +73,11 @@ def _unescaped(text: pa.Array) -> pa.Array:
     places = np.flatnonzero(is_escape)
     if not len(places):
         return text
-    # In a run of backslashes, every second one is the escaped value.
-    run_starts = np.maximum.accumulate(np.where(np.diff(places, prepend=-2) > 1, places, 0))
-    is_value = (places - run_starts) % 2 == 1
-    is_escape[places[is_value]] = False
-    places = places[~is_value]
+    if (is_adjacent := np.diff(places, prepend=-2) == 1).any():
+        # In a run of backslashes, every second one is the escaped value.
+        is_value = (places - np.maximum.accumulate(np.where(is_adjacent, 0, places))) % 2 == 1
+        is_escape[places[is_value]] = False
+        places = places[~is_value]
     plain = data[~is_escape]
     plain[places - np.arange(len(places))] = _MEANINGS[data[places + 1]]
     ends = ends - np.searchsorted(places, ends).astype(np.int32)
