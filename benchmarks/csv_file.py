@@ -4,10 +4,9 @@ python -m benchmarks.csv_file --dlt-python PEERS/bin/python
 """
 
 import shutil
-import subprocess
 import sys
 
-from benchmarks.harness import LAKEMARK, arguments, measure, scratch
+from benchmarks.harness import LAKEMARK, arguments, measure, scratch, totals
 from benchmarks.shapes import generate
 
 CONFIG = """
@@ -32,7 +31,6 @@ def items():
 
 dlt.pipeline("csv", "out/state", destination=dlt.destinations.filesystem("out"), dataset_name="d").run(items)
 """
-COUNT = "import sys, deltalake; print(deltalake.DeltaTable(sys.argv[1]).to_pyarrow_dataset().count_rows())"
 
 
 def main(options):
@@ -50,7 +48,7 @@ def main(options):
                 shutil.rmtree(folder / "out", ignore_errors=True)
                 timings.append(measure(command, folder))
             results[way] = sorted(timings)[len(timings) // 2]
-            rows = int(subprocess.check_output([sys.executable, "-c", COUNT, folder / table]))
+            rows = int(totals(folder / table, "netwr")[0])
             if rows != options.rows:
                 sys.exit(f"{way} stored {rows:,} rows.")
             print(f"{way:14} {results[way]}", flush=True)

@@ -16,6 +16,11 @@ from tests.servers import execute, new_database, start_postgres
 
 LAKEMARK = [sys.executable, "-m", "lakemark"]
 QUIET_DLT = {"RUNTIME__DLTHUB_TELEMETRY": "false", "RUNTIME__LOG_LEVEL": "ERROR"}
+_TOTALS = """
+import sys, polars as pl
+rows, total = pl.scan_delta(sys.argv[1]).select(pl.len(), pl.sum(sys.argv[2])).collect().row(0)
+print(rows, f"{total:.2f}")
+"""
 
 
 class Timing(NamedTuple):
@@ -90,6 +95,11 @@ def postgres():
 def settle(url, table):
     """So that neither tool pays for the hint bits and dirty pages that a change leaves."""
     execute(url, f"vacuum analyze {table}", "checkpoint")
+
+
+def totals(delta_table, column):
+    """The count of rows and a column's sum, as text. A process of its own keeps this one small."""
+    return subprocess.check_output([sys.executable, "-c", _TOTALS, delta_table, column], text=True).split()
 
 
 def assert_equal(url, table, *delta_tables):

@@ -3,10 +3,9 @@
 python -m benchmarks.mysql --dlt-python PEERS/bin/python
 """
 
-import subprocess
 import sys
 
-from benchmarks.harness import LAKEMARK, arguments, repeated, scratch
+from benchmarks.harness import LAKEMARK, arguments, repeated, scratch, totals
 from tests.servers import execute, new_database, start_mariadb
 
 CREATE = """
@@ -41,11 +40,6 @@ items.apply_hints(primary_key="id", table_format="delta",
 destination = dlt.destinations.filesystem(return_type)
 dlt.pipeline(return_type, "state", destination=destination, dataset_name="erp").run(items)
 """
-TOTALS = """
-import sys, deltalake, pyarrow.compute as pc
-amounts = deltalake.DeltaTable(sys.argv[1]).to_pyarrow_dataset().to_table(columns=["netwr"])["netwr"]
-print(len(amounts), f"{pc.sum(amounts).as_py():.2f}")
-"""
 
 
 def compare(job, url, folder, options):
@@ -58,9 +52,7 @@ def compare(job, url, folder, options):
         (folder / name).mkdir(exist_ok=True)
         (folder / name / "lakemark.yaml").write_text(CONFIG.format(url=url))
         timings[name] = repeated(command, folder / name, options.repeat)
-        found = subprocess.check_output(
-            [sys.executable, "-c", TOTALS, table], cwd=folder / name, text=True
-        ).split()
+        found = totals(folder / name / table, "netwr")
         if found != expected:
             sys.exit(f"{name} holds {found}, and the source {expected}")
         print(f"{job:12} {name:14} {timings[name]}", flush=True)

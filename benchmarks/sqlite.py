@@ -4,11 +4,10 @@ python -m benchmarks.sqlite --dlt-python PEERS/bin/python
 """
 
 import sqlite3
-import subprocess
 import sys
 from contextlib import closing
 
-from benchmarks.harness import LAKEMARK, arguments, project, repeated, scratch
+from benchmarks.harness import LAKEMARK, arguments, project, repeated, scratch, totals
 
 NUMBER, TEXT = "abs(random() % 1000000)", "hex(randomblob(4 + n % 12))"
 MIXED = [("int", NUMBER), ("text", TEXT), ("real", f"{NUMBER} / 7.0"), ("date", "date(2458849.5 + n % 999)")]
@@ -32,11 +31,6 @@ items.apply_hints(primary_key="id", table_format="delta",
                   write_disposition={"disposition": "merge", "strategy": "upsert"})
 dlt.pipeline(backend, "state", destination=dlt.destinations.filesystem("lake"), dataset_name="erp").run(items)
 """
-TOTALS = """
-import sys, deltalake, pyarrow.compute as pc
-amounts = deltalake.DeltaTable(sys.argv[1]).to_pyarrow_dataset().to_table(columns=["amount"])["amount"]
-print(len(amounts), pc.sum(amounts))
-"""
 
 
 def compare(job, database, folder, options):
@@ -44,14 +38,13 @@ def compare(job, database, folder, options):
     tools = {"lakemark": ([*LAKEMARK, "run"], "lake/items")}
     for backend in ("connectorx", "pyarrow") if options.dlt_python else ():
         tools[backend] = ([options.dlt_python, "-c", DLT, url, backend], "lake/erp/items")
-    expected = [
-        str(total) for total in database.execute("SELECT count(*), sum(amount) FROM items").fetchone()
-    ]
+    rows, total = database.execute("SELECT count(*), sum(amount) FROM items").fetchone()
+    expected = [str(rows), f"{total:.2f}"]
     timings = {}
     for name, (command, table) in tools.items():
         place = project(folder / name, url, items={"object": "items", "incremental": "updated_at"})
         timings[name] = repeated(command, place, options.repeat)
-        found = subprocess.check_output([sys.executable, "-c", TOTALS, table], cwd=place, text=True).split()
+        found = totals(place / table, "amount")
         if found != expected:
             sys.exit(f"{name} holds {found}, and the source {expected}")
         print(f"{job:24} {name:12} {timings[name]}", flush=True)
