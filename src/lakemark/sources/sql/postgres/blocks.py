@@ -73,15 +73,18 @@ def _unescaped(text: pa.Array) -> pa.Array:
     places = np.flatnonzero(is_escape)
     if not len(places):
         return text
-    if (is_adjacent := np.diff(places, prepend=-2) == 1).any():
+    if (np.diff(places) == 1).any():
         # In a run of backslashes, every second one is the escaped value.
-        is_value = (places - np.maximum.accumulate(np.where(is_adjacent, 0, places))) % 2 == 1
+        run_starts = np.maximum.accumulate(np.where(np.diff(places, prepend=-2) == 1, 0, places))
+        is_value = (places - run_starts) % 2 == 1
         is_escape[places[is_value]] = False
         places = places[~is_value]
-    plain = data[~is_escape]
-    plain[places - np.arange(len(places))] = _MEANINGS[data[places + 1]]
+    # Arrow copies the stretches between escapes whole, where NumPy would go byte by byte.
+    kept = pa.py_buffer(~np.packbits(is_escape, bitorder="little"))
+    plain = pa.array(data).filter(pa.Array.from_buffers(pa.bool_(), len(data), [None, kept])).buffers()[1]
+    np.frombuffer(plain, np.uint8)[places - np.arange(len(places))] = _MEANINGS.take(data.take(places + 1))
     ends = ends - np.searchsorted(places, ends).astype(np.int32)
-    return pa.Array.from_buffers(pa.string(), len(text), [validity, *map(pa.py_buffer, (ends, plain))])
+    return pa.Array.from_buffers(pa.string(), len(text), [validity, pa.py_buffer(ends), plain])
 
 
 def _from_hex(text: pa.Array) -> pa.Array:
