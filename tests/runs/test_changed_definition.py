@@ -283,3 +283,19 @@ def test_a_shared_table_is_emptied_once_for_a_new_key(lab):
         lab.define(name, protect={"id": "hash"})
     lab.run(full=True)
     assert lab.rows("t", "_sync") == [("a",), ("b",)]
+
+
+@pytest.mark.parametrize("is_measure", [False, True])
+def test_archived_rows_keep_the_values_of_a_renamed_column(stock, is_measure):
+    stock.define("stock", keep_when="id < 10", measures={"qty": "overwrite"} if is_measure else None)
+    stock.run()
+    stock.execute(
+        f"delete from stock where id = 8; update stock set qty = 7, at = '{ago(seconds=0)}' where id = 10"
+    )
+    stock.run()
+    stock.define("stock", columns={"pieces": "qty"})
+    assert "--full" in stock.refusal("stock")
+    stock.run(full=True)
+    assert stock.rows("stock", "id", "pieces") == [(10, 7), (8, 3), (9, 2)]
+    assert "qty" not in stock.frame("stock").columns
+    stock.assert_log_replays("stock", ["pieces"] if is_measure else [])

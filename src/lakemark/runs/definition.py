@@ -128,6 +128,16 @@ def key_has_changed(survey: Survey) -> bool:
     )
 
 
+def renamed_columns(survey: Survey) -> dict[str, str]:
+    """Each new stored name, by the former one."""
+    names = {c.name: c.stored_as for c in survey.design.remembered if c.type and c.stored_as}
+    return {
+        column.stored_as: names[column.name]
+        for column in survey.state.columns
+        if column.stored_as and names.get(column.name, column.stored_as) != column.stored_as
+    }
+
+
 def restart_for_change(survey: Survey) -> Restart | None:
     state, design = survey.state, survey.design
     if key_has_changed(survey):
@@ -139,13 +149,11 @@ def restart_for_change(survey: Survey) -> Restart | None:
             raise _refusal(survey, "key or mode")
         return Restart("the key or mode has changed", replaces=True)
     changed = [part for part in changed_parts(survey) if part != "key"]
-    names = {
-        column.name: column.stored_as for column in design.remembered if column.type and column.stored_as
-    }
-    is_renamed = any(
-        column.stored_as not in (None, names.get(column.name, column.stored_as)) for column in state.columns
-    )
-    if is_renamed and (survey.entry.files or survey.entry.waiting) and not mirrors_source(survey):
+    if (
+        renamed_columns(survey)
+        and (survey.entry.files or survey.entry.waiting)
+        and not mirrors_source(survey)
+    ):
         raise _refusal(survey, "name of a column")
     if not (state.definition or design.shape.owner) and set(survey.entry.syncs) - {survey.name}:
         # The rows are those of a sync that has been renamed or replaced.

@@ -7,7 +7,7 @@ from lakemark.errors import Refused
 from lakemark.lake.entry import SyncState
 from lakemark.results import RequestInfo, RunResult
 from lakemark.runs.appending import append_harvest
-from lakemark.runs.definition import definition_of, key_has_changed
+from lakemark.runs.definition import definition_of, key_has_changed, renamed_columns
 from lakemark.runs.deletes import Settlement, may_clear, settle
 from lakemark.runs.diverting import next_stack, stacked
 from lakemark.runs.harvest import Harvest
@@ -22,9 +22,7 @@ from lakemark.store.inbound import Load, deliver
 from lakemark.store.recovery import discard_foreign_changes
 from lakemark.store.replay import delete_all
 from lakemark.store.reshaping import reshape
-from lakemark.store.seen import (
-    Repeats,
-)
+from lakemark.store.seen import Repeats
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +70,9 @@ def _prepare_table(plan: Plan, draft: Draft) -> None:
     if plan.leaves_no_row:
         draft.update(layout=plan.layout)
     else:
-        reshape(draft, plan.layout, survey.design.shape.protector)
+        # No reload fills a renamed column in the rows that the source has archived.
+        renamed = renamed_columns(survey) if survey.sync.keep_when and not plan.layout.is_shared else {}
+        reshape(draft, plan.layout, survey.design.shape.protector, renamed)
 
 
 def _was_emptied_between_pages(plan: Plan, harvest: Harvest) -> bool:

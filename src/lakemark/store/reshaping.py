@@ -1,6 +1,6 @@
 """Changes a table's columns. Where stored values are affected the files are rewritten, as readers require."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -47,6 +47,8 @@ class Reshaping:
     protector: Protector
     #: The sync that the rows so far belong to, when `_sync` is added.
     first_owner: str | None
+    #: The added columns that take over the values of a former one, by that one's name.
+    heirs: Mapping[str, str]
 
     def _pairs(self) -> list[tuple[TableColumn, TableColumn]]:
         new = {column.name: column for column in self.new.columns}
@@ -61,7 +63,8 @@ class Reshaping:
     @property
     def converted(self) -> set[str]:
         added = {own.SYNC} if self.new.is_shared and not self.old.is_shared else set()
-        return {old.name for old, new in self._pairs() if old.type != new.type} | set(self.protected) | added
+        retyped = {old.name for old, new in self._pairs() if old.type != new.type}
+        return {*retyped, *self.protected, *added, *self.heirs.values()}
 
     @property
     def flipped(self) -> list[str]:
@@ -81,6 +84,8 @@ class Reshaping:
         return {old.name for old, new in self._pairs() if new.retired and not old.retired}
 
     def values(self, rows: pa.Table) -> pa.Table:
+        for former in set(self.heirs) & set(rows.schema.names):
+            rows = with_column(rows, self.heirs[former], rows[former])
         for name, method in self.protected.items():
             if name in rows.schema.names:
                 rows = with_column(rows, name, self.protector.protect(rows[name], method))
@@ -123,13 +128,21 @@ class Rewrite:
         return write_file(self.stage.storage, self.stage.folder, rows, self.stage.key if is_sorted else ())
 
 
-def reshape(draft: Draft, layout: Layout, protector: Protector) -> None:
+def reshape(
+    draft: Draft, layout: Layout, protector: Protector, renamed: Mapping[str, str] | None = None
+) -> None:
     entry = draft.entry
     old = entry.layout
     draft.update(layout=layout)
     if old == layout or not old.columns:
         return
-    reshaping = Reshaping(old, layout, protector, next(iter(entry.syncs), None))
+    heirs = {
+        column.name: name
+        for column in old.live
+        if renamed and (name := renamed.get(column.name)) and name not in old.log_schema.names
+        if replace(column, name=name) in layout.columns
+    }
+    reshaping = Reshaping(old, layout, protector, next(iter(entry.syncs), None), heirs)
 
     def rewritten(
         files: Sequence[DataFile], schemas: tuple[pa.Schema | None, pa.Schema | None], *, is_log: bool = False
@@ -157,7 +170,7 @@ def reshape(draft: Draft, layout: Layout, protector: Protector) -> None:
         )
     if reshaping.protected or reshaping.returned:
         draft.update(rewrites=entry.rewrites + 1)
-    added = tuple(sorted(set(layout.schema.names) - set(old.schema.names) - {own.SYNC}))
+    added = tuple(sorted(set(layout.schema.names) - set(old.schema.names) - {own.SYNC, *heirs.values()}))
     draft.update(waiting=tuple(replace(load, absent=load.absent + added) for load in draft.entry.waiting))
     for sync, state in entry.syncs.items() if reshaping.protected or reshaping.dropped else ():
         draft.set_state(
