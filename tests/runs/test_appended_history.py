@@ -153,3 +153,23 @@ def test_rows_that_lack_a_column_are_known_after_another_program_has_compacted_t
     events.project.watermark("t").set(ago(days=6))
     events.run()
     assert events.rows("t", "n") == [(1,), (2,), (3,)]
+
+
+@pytest.mark.parametrize(
+    ("declared", "loaded", "waiting"),
+    [("decimal(9,1)", [1, 2], ["3", "4"]), ("string", [1, 2, 3], ["4"])],
+)
+def test_a_new_type_doubles_no_record_of_the_error_stack(lab, declared, loaded, waiting):
+    lab.execute(
+        "create table t (id integer, amount integer, at timestamp, tag blob default x'00ff');"
+        f"insert into t (id, amount, at) values (1, 1, '{ago(days=1)}'), (2, 2.5, '{ago(days=9)}'),"
+        f" (3, 'x', '{ago(days=9)}'), (4, 'x', '{ago(days=9)}')"
+    )
+    lab.define("t", incremental="at", bad_values="divert")
+    lab.run()
+    lab.execute("delete from t where id = 4")
+    lab.define("t", types={"amount": declared})
+    lab.run()
+    lab.assert_idle()
+    assert [number for (number,) in lab.rows("t", "id")] == loaded
+    assert sorted(lab.project.table("t").errors()["id"].to_pylist()) == waiting

@@ -10,10 +10,7 @@ from lakemark.runs.planning import Plan
 from lakemark.runs.read_rules import comparable_columns
 from lakemark.runs.repeats import drop_repeats
 from lakemark.store.draft import Draft
-from lakemark.store.seen import (
-    Repeats,
-    is_repeat,
-)
+from lakemark.store.seen import Repeats, is_repeat
 from lakemark.store.unkeyed import Portion, append
 
 

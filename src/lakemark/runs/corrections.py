@@ -21,7 +21,7 @@ from lakemark.runs.gathering import Feed
 from lakemark.runs.reading import Rules
 from lakemark.sources.protocol import LINE
 from lakemark.store.draft import drafting
-from lakemark.store.error_stack import read_stack
+from lakemark.store.error_stack import from_hex, read_stack
 from lakemark.store.recovery import require_intact
 
 #: Written as a record's `_reason`, this takes it off the error stack without loading it.
@@ -112,9 +112,7 @@ def _feeds_by_origin(rows: pa.Table, names: list[str], binary: Collection[str]) 
     positions = [position.rpartition(":") for position in rows[own.POSITION].to_pylist()]
     texts = conform(rows, pa.schema(dict.fromkeys(names, pa.string())))
     columns = [
-        pa.array([text and bytes.fromhex(text) for text in values.to_pylist()], pa.binary())
-        if name in binary
-        else values
+        from_hex(values) if name in binary else values
         for name, values in zip(names, texts.columns, strict=True)
     ]
     records, start = (

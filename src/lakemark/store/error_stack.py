@@ -28,6 +28,10 @@ def as_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
     return values.cast(pa.string())
 
 
+def from_hex(texts: pa.ChunkedArray) -> pa.Array:
+    return pa.array([text and bytes.fromhex(text) for text in texts.to_pylist()], pa.binary())
+
+
 def without_origins(stack: pa.Table, origins: Collection[str]) -> pa.Table:
     theirs = pc.replace_substring_regex(stack[own.POSITION], r":\d+$", "")
     return stack.filter(pc.invert(pc.is_in(theirs, pa.array(origins, pa.string()))))
