@@ -291,3 +291,13 @@ def test_a_snapshot_whose_rows_are_all_diverted_does_not_empty_the_table(lab):
     lab.run()
     lab.execute("update t set n = 'x'")
     assert "no rows to load" in lab.refusal("t")
+
+
+def test_a_quotient_is_rounded_to_the_decimal_that_types_gives_it(people):
+    people.define("people", columns={"net": "-id / 8", "gross": "id / 1.19"})
+    people.define("people", types={"net": "decimal(9,2)", "gross": "decimal(9,2)"})
+    people.run()
+    assert people.rows("people", "net", "gross") == [
+        (Decimal("-0.13"), Decimal("0.84")),
+        (Decimal("-0.25"), Decimal("1.68")),
+    ]

@@ -123,7 +123,11 @@ class Shape:
         modes = self._modes(rows)
         computed = self.computed(rows)
         columns = dict(zip(rows.schema.names, rows.columns, strict=True))
-        columns |= dict(zip(computed.schema.names, computed.columns, strict=True))
+        columns |= {
+            field.name: _rounded(computed[field.name], field.type)
+            for field in self.schema
+            if field.name in self.formulas
+        }
         if self.stamps:
             columns |= {self.stamps[0]: pa.repeat(self.stamped_at, len(rows)), self.stamps[1]: records}
         if own.SYNC in self.schema.names:
@@ -204,6 +208,13 @@ class Shape:
         for name in set(self.extremes) & set(rows.schema.names):
             rows = with_column(rows, name, pc.if_else(withdrawn, None, rows[name]))
         return with_column(rows, own.MODE, pa.repeat(own.ADD, len(rows)))
+
+
+def _rounded(results: pa.ChunkedArray, wanted: pa.DataType) -> pa.ChunkedArray:
+    """A quotient has more digits than any amount that is to hold it."""
+    if pa.types.is_floating(results.type) and pa.types.is_decimal(wanted):
+        return pc.round(results, wanted.scale, round_mode="half_towards_infinity")
+    return results
 
 
 def record_modes(values: pa.ChunkedArray, column: str) -> pa.ChunkedArray:
