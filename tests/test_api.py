@@ -82,3 +82,16 @@ def test_printing_shows_no_secret():
     sync = {"source": "ecc", "object": "MARA", "on_failure": "https://example.com/secret-3"}
     project = lakemark.Project(lakemark.ProjectConfig(sources={"ecc": sap}, syncs={"mara": sync}))
     assert "secret" not in repr((project, project.config, project.watermark("mara")))
+
+
+def test_a_reordered_pandas_frame_loads_and_one_of_mixed_values_is_refused(lab):
+    pandas = pytest.importorskip("pandas")
+    lab.execute("create table t (id integer primary key, n integer); insert into t values (1, 1)")
+    lab.define("t")
+    lab.run()
+    table = lab.project.table("t")
+    table.load(pandas.DataFrame({"id": [2, 3, 4], "n": [5, 6, 7]}).iloc[[0, 2, 1]])
+    table.activate()
+    assert lab.rows("t") == [(1, 1), (2, 5), (3, 6), (4, 7)]
+    with pytest.raises(lakemark.LakemarkError, match="values of one type"):
+        table.load(pandas.DataFrame({"id": [5, 6], "n": [1, "x"]}))

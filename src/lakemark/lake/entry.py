@@ -162,6 +162,8 @@ class SyncState:
     #: Side files with the hashes of rows that the next run may read again, and what went into them.
     seen: tuple[DataFile, ...] = ()
     seen_columns: str | None = None
+    #: Side files with the hashes of all rows of a keyed source that its sums hold.
+    summed: tuple[DataFile, ...] = ()
     partial: Partial | None = None
     keys_compared: datetime | None = None
     error_stack: tuple[DataFile, ...] = ()
@@ -170,7 +172,7 @@ class SyncState:
     @property
     def side_files(self) -> tuple[DataFile, ...]:
         partial = (*self.partial.seen, *self.partial.files) if self.partial else ()
-        return (*self.seen, *self.error_stack, *partial)
+        return (*self.seen, *self.summed, *self.error_stack, *partial)
 
 
 @frozen

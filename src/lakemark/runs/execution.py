@@ -14,6 +14,7 @@ from lakemark.runs.harvest import Harvest
 from lakemark.runs.next_state import next_state
 from lakemark.runs.plan_report import plan_warnings
 from lakemark.runs.planning import Plan, check_sums_are_safe
+from lakemark.runs.postings import note_differences, sum_once
 from lakemark.runs.repeats import drop_repeats, repeats_in
 from lakemark.runs.slicing import read_window
 from lakemark.sources.fetching import fetch
@@ -134,9 +135,10 @@ def _merge(
     if settlement.missed:
         missed = f"{settlement.missed:,} row(s) that the watermark had missed"
         draft.warnings.append(f"Comparing keys found {missed}, and loaded them.")
+    if survey.sync.record_mode:
+        note_differences(draft, [*harvest.results, *(fetched.results if fetched else ())])
+    sum_once(plan, draft, harvest, repeats)
     drop_repeats(draft, harvest, repeats, keeps_rivals=not (design.key_is_declared or design.adds_up))
-    if survey.sync.record_mode and any(result.has_differences for result in harvest.results):
-        draft.update(layout=replace(draft.entry.layout, takes_differences=True))
     passes = (*settlement.before, *harvest.passes(), *settlement.after)
     load = Load(
         survey.name, tuple(staged for staged in passes if staged.rows), plan.absent, plan.is_repeatable

@@ -18,6 +18,7 @@ from lakemark.results import RequestInfo
 from lakemark.runs.diverting import stacked
 from lakemark.runs.environment import Environment
 from lakemark.runs.gathering import Feed
+from lakemark.runs.postings import note_differences
 from lakemark.runs.reading import ReadSlice, Rules
 from lakemark.runs.survey import lookups_of
 from lakemark.selection.relations import Column, Description, Relation
@@ -41,7 +42,14 @@ def load_rows(
         raise ConfigError(
             f"A {type(data).__name__} cannot be loaded.", "Pass an Arrow table or a data frame."
         )
-    reader = pa.RecordBatchReader.from_stream(data)
+    try:
+        reader = pa.RecordBatchReader.from_stream(data)
+    except pa.ArrowException as error:
+        raise DataError(
+            f"The data cannot be loaded: {error}.", "Give each column values of one type."
+        ) from None
+    # pandas adds a column for an unnamed index that is out of order.
+    names = [name for name in reader.schema.names if not name.startswith("__index_level_")]
     with drafting(environment.ledger(table), environment.workshop(table)) as draft:
         require_intact(draft)
         state = draft.entry.syncs.get(name, SyncState())
@@ -49,10 +57,10 @@ def load_rows(
         spellings = {c.stored_as: c.name for c in state.columns if c.type and c.stored_as} | {
             name: name for name in known
         }
-        given = [spellings.get(find_name(name, spellings) or "", name) for name in reader.schema.names]
+        given = [spellings.get(find_name(name, spellings) or "", name) for name in names]
         new = [
-            Column(name, storable_type(kind), hidden=name == own.MODE)
-            for name, kind in zip(given, reader.schema.types, strict=True)
+            Column(name, storable_type(field.type), hidden=name == own.MODE)
+            for name, field in zip(given, map(reader.schema.field, names), strict=True)
             if name not in (*known, own.REQUEST, own.RECORD)
         ]
         design = remembered_design(
@@ -70,7 +78,7 @@ def load_rows(
 
         def batches() -> Iterator[pa.RecordBatch]:
             for whole in reader:
-                for batch in pa.table(whole).rename_columns(given).to_batches(_BATCH_ROWS):
+                for batch in pa.table(whole).select(names).rename_columns(given).to_batches(_BATCH_ROWS):
                     arrays = [
                         _plain(batch[c.name]) if c.name in given else pa.nulls(len(batch), c.type)
                         for c in columns
@@ -119,6 +127,7 @@ def load_feeds(
         return None
     if not layout.key:
         return append(draft, name, result.staged.files, Portion(rules.shape.owner) if replaces else None)
+    note_differences(draft, [result])
     absent = tuple(
         column for column in layout.schema.names if column in lacking or column not in provided.names
     )

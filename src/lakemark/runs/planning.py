@@ -137,23 +137,11 @@ class Plan:
 
     @property
     def hashed_names(self) -> tuple[str, ...]:
-        """What makes a row another one. A posting is not summed again for a change to its other columns."""
-        design, key = self.survey.design, set(self.survey.description.key)
-        shape = design.shape
-        if not (design.layout.aggregates("sum") and key and key <= {column.name for column in shape.columns}):
-            return tuple(carried.name for carried in shape.carried)
-        summed = shape.narrowed(
-            [*design.key, *(column.name for column in design.columns if column.aggregation)]
-        )
-        marks = self.window.gauge.columns if self.window.gauge else ()
-        return tuple(
-            c.name for c in shape.carried if c in summed.carried or c.source.name in key or c.source in marks
-        )
+        return tuple(carried.name for carried in self.survey.design.shape.carried)
 
     @property
     def hashed_columns(self) -> str:
-        names = set(self.hashed_names)
-        hashed = (carried for carried in self.survey.design.shape.carried if carried.name in names)
+        hashed = self.survey.design.shape.carried
         return digest(sorted((c.name, str(c.type), c.protection == "mask") for c in hashed), self.hash_secret)
 
     @property
@@ -203,7 +191,7 @@ def plan_run(survey: Survey, options: Options, condition: Condition) -> Plan:
             "The key cannot change while requests wait.", "Activate them or roll them back first."
         )
     if restart or (design.mode == "snapshot" and not state.partial):
-        state = replace(state, position={}, partial=None, seen=(), seen_columns=None)
+        state = replace(state, position={}, partial=None, seen=(), seen_columns=None, summed=())
     fingerprint = digest(survey.entry.number, definition_of(survey), design.layout, restart)
     resumption = Resumption.find(survey.environment.ledger_of(survey.name), survey.name, fingerprint)
     begun = state.partial.begun if state.partial else resumption.begun
@@ -232,8 +220,10 @@ def plan_run(survey: Survey, options: Options, condition: Condition) -> Plan:
 def check_sums_are_safe(plan: Plan) -> None:
     """The last line of defence: a sum cannot tell which rows it holds."""
     survey, state = plan.survey, plan.state
-    goes_on = state.position and not (state.override or plan.delta or plan.replaces) and survey.entry.files
-    if goes_on and survey.design.layout.aggregates("sum") and not plan.repeats_known_by:
+    is_adopted = state.override and state.seen_columns is None
+    goes_on = state.position and not (is_adopted or plan.delta or plan.replaces)
+    has_rows = survey.entry.files or survey.entry.waiting
+    if goes_on and has_rows and survey.design.layout.aggregates("sum") and not plan.repeats_known_by:
         raise Refused(
             f"`{survey.name}` no longer knows which rows of its overlap are in the sums.",
             f"Reload with `lakemark run {survey.name} --full`.",

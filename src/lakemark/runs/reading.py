@@ -45,6 +45,7 @@ class Rules:
     drops_older: bool = False
     keeps_recency: bool = False
     hashing: Hashing | None = None
+    postings: Hashing | None = None
 
     def keys_in(self, stack: pa.Table | None) -> pa.Table | None:
         return self.shape.keys(stack, self.key).drop_null() if stack and self.key else None
@@ -65,6 +66,7 @@ class SliceResult:
     more: bool = False
     has_differences: bool = False
     hashes: list[DataFile] = field(default_factory=list)
+    postings: list[DataFile] = field(default_factory=list)
     diverted: list[DataFile] = field(default_factory=list)
     attempt: int = 0
 
@@ -85,17 +87,18 @@ class _Reading:
         self.task, self.rules, self.stage, self.tick = task, task.rules, task.stage, tick
         self.result = SliceResult()
         self.diverter = Diverter(task.rules.blocked)
-        hashing = task.rules.hashing
-        self.hasher = (
+        self.hasher, self.posting_hasher = (
             Hasher(hashing, task.stage, task.rules.shape, task.rules.gauge, self.result.readings)
             if hashing
             else None
+            for hashing in (task.rules.hashing, task.rules.postings)
         )
 
     def run(self) -> SliceResult:
         with closing(self._arrivals()) as arrivals:
             self.result.staged = Staged(self.stage.write_all(starmap(self._shaped, gathered(arrivals))))
         self.result.hashes = self.hasher.files() if self.hasher else []
+        self.result.postings = self.posting_hasher.files() if self.posting_hasher else []
         if diverted := self.diverter.diverted:
             self.result.diverted.append(
                 write_file(self.stage.storage, self.stage.folder, pa.concat_tables(diverted))
@@ -134,8 +137,8 @@ class _Reading:
         texts = {
             c.name: values for c, values in zip(shape.carried, batch.columns, strict=False) if c.name in bad
         }
-        if self.hasher:
-            self.hasher.add(Candidates(rows, records, measured.points if measured else []))
+        for hasher in filter(None, (self.hasher, self.posting_hasher)):
+            hasher.add(Candidates(rows, records, measured.points if measured else []))
         rows = shape.protect(rows)
         if bad:
             self._meet_bad_values(rows, texts, bad, places)

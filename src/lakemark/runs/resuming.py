@@ -111,7 +111,7 @@ def _finished(storage: Storage, path: str) -> SliceResult | None:
         result = TypeAdapter(SliceResult).validate_json(storage.read(path).to_pybytes())
     except (FileNotFoundError, ValueError):
         return None
-    for item in (*result.staged.items, *result.hashes, *result.diverted):
+    for item in (*result.staged.items, *result.hashes, *result.postings, *result.diverted):
         stored = storage.stat(item.path)
         if stored is None or stored.size != (item.offsets[-1] if isinstance(item, Piece) else item.size):
             return None

@@ -10,6 +10,7 @@ from lakemark.errors import ConfigError
 from lakemark.runs.gathering import Feed
 from lakemark.runs.harvest import Harvest
 from lakemark.runs.planning import Plan
+from lakemark.runs.postings import hashing_of_postings
 from lakemark.runs.read_rules import hashing_for, is_ordered, rules_for
 from lakemark.runs.reading import ReadSlice, Rules
 from lakemark.runs.resuming import ResumableSlice
@@ -28,7 +29,10 @@ _SHORT_LISTS_PER_TASK = 200_000
 
 def read_window(plan: Plan, draft: Draft) -> Harvest:
     rules = replace(
-        rules_for(plan, draft), drops_older=not plan.window.trusts_source, hashing=hashing_for(plan, draft)
+        rules_for(plan, draft),
+        drops_older=not plan.window.trusts_source,
+        hashing=hashing_for(plan, draft),
+        postings=hashing_of_postings(plan),
     )
     layout, stage = draft.entry.layout, replace(draft.stage, request=draft.entry.last_request + 1)
     if layout.key:

@@ -165,7 +165,7 @@ def design_sync(sync: SyncConfig, description: Description, setting: Setting) ->
         unwanted=frozenset(unwanted - given),
         key_is_declared=bool(source_key) and not is_coarser and not set(key) & set(formulas),
         remembered=_remembered(sync, description, shape, setting),
-        takes_differences=setting.stored.takes_differences and bool(sync.record_mode or setting.owner),
+        takes_differences=setting.stored.takes_differences and bool(sync.record_mode),
     )
 
 

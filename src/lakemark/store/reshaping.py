@@ -37,7 +37,8 @@ def evolved(
             columns.append(old)
         elif wanted.key:
             columns.append(replace(old, retired=True, aggregation=None))
-    return replace(wanted, columns=(*columns, *by_name.values()))
+    takes_differences = wanted.takes_differences or (shared and stored.takes_differences)
+    return replace(wanted, columns=(*columns, *by_name.values()), takes_differences=takes_differences)
 
 
 @frozen
