@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import random
+import zipfile
 from datetime import date
 from decimal import Decimal
 
@@ -158,3 +159,24 @@ def test_limits(drop, small_blocks, monkeypatch):
 def test_a_wrong_format_key_is_named(drop, format):
     with pytest.raises(ConfigError, match=f"line 1: syncs.target.format.{list(format)[-1]}"):
         drop.define(object="a.csv", format=format)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_utf8_is_not_read_as_the_stated_code_page(drop, small_blocks, encoding):
+    content, format = "id,name\n" + "1,a\n" * 100 + "2,Müller\n", {"encoding": "cp1252"}
+    assert drop.load("a.csv", content.encode("cp1252"), format=format).values("name")[-1] == "Müller"
+    error = drop.refuse("b.csv", content.encode(encoding), format=format)
+    assert "b.csv is UTF-8 text, but `format.encoding` is cp1252" in error
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.csv"])
+def test_an_archive_is_named_as_such(drop, name):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr("a.csv", CLEAN)
+    assert "an archive" in drop.refuse(name, content.getvalue())
+
+
+def test_one_column_of_decimal_commas_needs_a_separator(drop):
+    assert 'separator: ";"' in drop.refuse("a.csv", "amount\n1\n2,5\n")
+    drop.define(object="a.csv", format={"separator": ";"}).run()
+    assert drop.rows("amount") == [(1,), (Decimal("2.5"),)]

@@ -84,8 +84,13 @@ def test_a_late_json_key_becomes_a_column(drop, small_blocks):
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [('{"id": 2, "v": "cu', "line 2"), ("[2]", "line 2"), ("[" * 10**5, "line 2: it nests deeper")],
-    ids=["cut off", "array", "deep"],
+    [
+        ('{"id": 2, "v": "cu', "line 2"),
+        ("[2]", "line 2: it is a JSON array"),
+        ('[{"id": 2},\n{"id": 3}]', "it is a JSON array"),
+        ('{"v":' + "[" * 10**5, "line 2: it nests deeper"),
+    ],
+    ids=["cut off", "array", "array of lines", "deep"],
 )
 def test_broken_json_is_refused(drop, line, message):
     assert message in drop.refuse("a.jsonl", '{"id": 1}\n' + line)

@@ -30,6 +30,11 @@ def decimals(*texts):
         (["1.1", "1.10"], ["1.1", "1.10"], {"key": ["v"]}),
         ([" 1,50 "], [" 1,50 "], {"types": {"v": "string"}}),
         (["1.234,50"], decimals("1234.5"), {"types": {"V": "decimal(15,2)"}}),
+        (["1.1", "1.2", "1.10"], ["1.1", "1.2", "1.10"], {}),
+        (["1.1", "1.10", "2.05"], decimals("1.1", "1.1", "2.05"), {}),
+        (["2.5", "2.50", "1.10"], decimals("2.5", "2.5", "1.1"), {}),
+        (["192.168.100.100"], ["192.168.100.100"], {}),
+        (["192.168.100.100", "1.000.000.000"], [192168100100, 10**9], {}),
         (["TRUE", "false"], [True, False], {}),
         (["01/02/2024", "13/02/2024"], [date(2024, 2, 1), date(2024, 2, 13)], {}),
         (["31 Dec 2024", "1. Mai 2024", "00.00.0000"], [date(2024, 12, 31), date(2024, 5, 1), None], {}),
@@ -191,3 +196,20 @@ def test_awkward_names_stay_apart(drop):
     drop.load("a.csv", "id,Net Value,net_value,Ref,ref,_line,_file\n1,a,b,c,d,e,f\n")
     drop.load("b.csv", "_file,_line,ref,Ref,net_value,Net Value,id\nf,e,d,c,b,a,2\n")
     assert [row[1:] for row in drop.rows(*drop.columns[:7])] == [tuple("abcdef")] * 2
+
+
+@pytest.mark.parametrize(("day", "sync"), [("2024-01-05", {}), ("20240105", {"types": {"v": "date"}})])
+def test_a_file_of_serials_may_come_with_a_file_of_dates(drop, day, sync):
+    drop.put("a.csv", column("45657", "45658")).put("b.csv", column(day, first=2))
+    drop.define(object="*.csv", **sync).run()
+    assert drop.values("v") == [date(2024, 12, 31), date(2025, 1, 1), date(2024, 1, 5)]
+
+
+def test_zero_dates_may_stand_among_serials(drop):
+    drop.load("a.csv", column("45657", "00.00.0000"), types={"v": "date"})
+    assert drop.values("v") == [date(2024, 12, 31), None]
+
+
+def test_a_block_of_serials_in_a_file_of_dates_is_not_alone(drop, small_blocks):
+    drop.load("a.csv", column(*["2024-01-05"] * 200, *["45657"] * 100), bad_values="nullify")
+    assert set(drop.values("v")[200:]) == {None}

@@ -15,9 +15,9 @@ from lakemark.errors import DataError
 from lakemark.lake.storage import Storage, Stored
 from lakemark.sources.files.folder import check_unchanged, opened
 from lakemark.sources.files.formats import endings, is_text, text_blocks, text_chunks
-from lakemark.sources.files.formats.blocks import Block, Layout
-from lakemark.sources.files.formats.grid import may_hold_totals
+from lakemark.sources.files.formats.blocks import Block, Layout, loose
 from lakemark.sources.files.formats.lines import count_lines
+from lakemark.sources.files.formats.totals import may_hold_totals
 from lakemark.sources.files.reading import FileReader
 from lakemark.sources.files.survey import MARKS, ORDERS, Bundle, Survey, survey_file
 from lakemark.sources.protocol import LINE, Notice, Reader
@@ -93,6 +93,7 @@ def _as_one(first: Survey, bundle: Bundle, bodies: Sequence[bytes], layout: Layo
         and not any(block.notices or may_hold_totals(block) for block in blocks)
     )
     customs_agree = not (customs >= MARKS or customs >= ORDERS)
+    customs_agree &= not any(evidence.serials and evidence.moments for evidence in survey.evidence.values())
     return survey if is_divided and is_laid_out_alike and customs_agree else None
 
 
@@ -121,10 +122,19 @@ class _BundleReader:
         check_unchanged(self.reader.storage, self.bundle.files[index])
 
     def _by_file(self) -> Sequence[Iterable[pa.RecordBatch | Notice]]:
-        with suppress(DataError):
-            return self._together()
+        if not self._has_some_serial_dates():
+            with suppress(DataError):
+                return self._together()
         # Singly, each file settles its own doubts, and a message names the right file and line.
         return [self._singly(stored) for stored in self.bundle.files]
+
+    def _has_some_serial_dates(self) -> bool:
+        """They may be all that one of the files has in their column."""
+        dated = {loose(column.name) for column in self.reader.columns if pa.types.is_temporal(column.type)}
+        return any(
+            evidence.serials and not evidence.has_only_serials and loose(name) in dated
+            for name, evidence in self.reader.survey.evidence.items()
+        )
 
     def _singly(self, stored: Stored) -> Iterator[pa.RecordBatch | Notice]:
         reader = self.reader

@@ -99,7 +99,8 @@ class _Choice:
     def _first_guess(self) -> pa.DataType:
         kinds = self.kinds
         total = kinds.total() - kinds[Kind.PLACEHOLDER]
-        moments = kinds[Kind.DATE] + kinds[Kind.TIME] + kinds[Kind.ZONED_TIME]
+        if moments := sum(evidence.moments for _, evidence in self.sightings):
+            moments += sum(e.serials for s, e in self.sightings if s.serial_dates and e.has_only_serials)
         # A few words among dates or amounts are mistakes. Among whole numbers they mark a column of codes.
         if moments * 2 > total and not (kinds[Kind.ZONED_TIME] and moments > kinds[Kind.ZONED_TIME]):
             return ZONED if kinds[Kind.ZONED_TIME] else self._widened(pa.date32())

@@ -43,8 +43,9 @@ _HAS_TIME = re.compile("%[HIT]")
 _ZERO = re.compile(r"0+([-./]0+[-./]0+)?")
 #: Excel's count of days, from 1949 to 2119 and for 31 December 9999. Its fraction is the time of day.
 _SERIAL = rf"^(1[89]\d{{3}}|[2-7]\d{{4}}|2958465)([.,{CERTAIN_POINT}]\d+)?$"
+_SERIAL_SHAPE = re.compile(r"9{5}([.,]9+)?|9{7}")
 _SERIAL_OF_1970 = 25569
-#: Where such a number is a date. In text, one among other dates is more likely mistyped or cut off.
+#: Where such a number is a date. In text, one among a file's other dates is more likely mistyped or cut off.
 Serials = Literal["alone", "anywhere"]
 _LETTERS = {"yyyy": "%Y", "yy": "%y", "mmmm": "%B", "mmm": "%b", "mm": "%m", "m": "%m", "dd": "%d", "d": "%d"}
 
@@ -121,10 +122,18 @@ def iso_moments(values: pa.Array, order: str, pattern: str) -> pa.Array:
     return pc.if_else(pc.equal(days, "").fill_null(False), None, pc.coalesce(moments, values))
 
 
-def without_serials(values: pa.Array, serials: Serials) -> pa.Array:
+def count_serials(values: pa.Array, shapes: Shapes) -> int:
+    """How many values have the shape of a serial. Zero dates among them count too."""
+    count = sum(count for shape, count in shapes.counts.items() if _SERIAL_SHAPE.fullmatch(shape))
+    if count and any(len(shape) >= 8 and shape.startswith("0") for shape in shapes.counts):
+        count += pc.match_substring_regex(values, f"^{_ZERO.pattern}$").true_count
+    return count
+
+
+def without_serials(values: pa.Array) -> pa.Array:
     """Excel shows a date as a number once its cell has lost its format. Such values become ISO text."""
     chosen = pc.match_substring_regex(values, _SERIAL).fill_null(False)
-    if not chosen.true_count or (serials == "alone" and chosen.true_count < len(values) - values.null_count):
+    if not chosen.true_count:
         return values
     days = pc.replace_substring_regex(values.filter(chosen), r"\D", ".").cast(pa.float64()).to_numpy()
     moments = pa.array(((days - _SERIAL_OF_1970) * 86400).round().astype("datetime64[s]")).cast(pa.string())

@@ -12,10 +12,12 @@ from lakemark.sources.files import dates, numbers
 from lakemark.sources.files.dates import DAY_FIRST, MONTH_FIRST
 from lakemark.sources.files.shapes import Shapes
 
-_PLACEHOLDER = re.compile(r"(?i)|-+|\?|n/?a|n\.a\.|nan|null|none|\\N|[-+]?inf(inity)?|#[a-z/09]+[!?]?")
+PLACEHOLDER = re.compile(r"(?i)|-+|\?|n/?a|n\.a\.|nan|null|none|\\N|[-+]?inf(inity)?|#[a-z/09]+[!?]?")
 _WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[09.,]+|-?[09.,]+(?:\s?[$€£¥%]|\s[A-Z]{3})")
 #: SAP's calendar month. From October on it has no leading zero to give it away.
 _MONTH, _MONTH_SHAPES = r"^(0[1-9]|1[0-2])\.(19|20)\d\d$", {"09.9999", "99.9999"}
+_FOUR_PARTS, _OCTET = r"^\d{1,3}(\.(0|[1-9]\d{0,2})){3}$", r"(1?\d?\d|2[0-4]\d|25[0-5])"
+_OUTLINE_SHAPE = re.compile(r"[09]{1,3}(\.99?)*")
 #: A column is prose unless so many shapes cover half of it. Shapes beyond the most are not looked at.
 _USUAL_SHAPES, _MOST_SHAPES = 100, 2000
 
@@ -43,6 +45,8 @@ class Evidence:
     declared: tuple[pa.DataType, ...] = ()
     #: The format has numbers, and yet holds these values as text.
     coded: bool = False
+    #: How many values look like Excel's count of days.
+    serials: int = 0
     digits: int = 0
     scale: int = 0
     #: Some number has decimals, whatever the decimal mark; and they are not all zeros.
@@ -53,6 +57,14 @@ class Evidence:
     #: The line and text of a value with two readings, by what is in doubt: `.`, `,`, `order`, `century`.
     doubts: dict[str, tuple[int, str]] = field(default_factory=dict)
 
+    @property
+    def moments(self) -> int:
+        return self.kinds[Kind.DATE] + self.kinds[Kind.TIME] + self.kinds[Kind.ZONED_TIME]
+
+    @property
+    def has_only_serials(self) -> bool:
+        return self.serials == self.kinds.total()
+
     def observe(self, values: pa.Array, lines: pa.Array, date_pattern: str) -> None:
         if values.null_count == len(values):
             return
@@ -60,6 +72,12 @@ class Evidence:
         if shapes.counts.keys() <= _MONTH_SHAPES and not pc.match_substring_regex(values, _MONTH).false_count:
             self.kinds[Kind.CODE] += len(values) - values.null_count
             return
+        if _are_addresses(values, shapes):
+            self.kinds[Kind.TEXT] += len(values) - values.null_count
+            return
+        if _is_outline(values, shapes):
+            self.kinds[Kind.CODE] += 1
+        self.serials += dates.count_serials(values, shapes)
         ranked = Counter(shapes.counts).most_common(_MOST_SHAPES)
         is_prose = sum(count for _, count in ranked[:_USUAL_SHAPES]) * 2 < len(values) - values.null_count
         common = {} if is_prose else dict(ranked)
@@ -129,6 +147,24 @@ class Evidence:
         return True
 
 
+def _are_addresses(values: pa.Array, shapes: Shapes) -> bool:
+    """`192.168.100.100` is written like an amount, but amounts are not all in the billions and free of `.0`."""
+    if not all(shape.count(".") == 3 for shape in shapes.counts if "9" in shape):
+        return False
+    filled = values.filter(shapes.among([shape for shape in shapes.counts if "9" in shape]))
+    is_address = pc.match_substring_regex(filled, rf"^{_OCTET}(\.{_OCTET}){{3}}$")
+    return bool(is_address.true_count and not pc.match_substring_regex(filled, _FOUR_PARTS).false_count)
+
+
+def _is_outline(values: pa.Array, shapes: Shapes) -> bool:
+    """Items and versions count on from `1.1` to `1.10`, and never through `1.05`."""
+    if not all(_OUTLINE_SHAPE.fullmatch(shape) for shape in shapes.counts if "9" in shape):
+        return False
+    firsts = pc.utf8_slice_codeunits(values.filter(pc.ends_with(values, ".10")), 0, -1)
+    has_twins = len(firsts) and pc.is_in(values, firsts).true_count
+    return bool(has_twins and not pc.match_substring_regex(values, r"\.0\d").true_count)
+
+
 def _kind_of_moment(shape: str) -> Kind:
     if ":" not in shape:
         return Kind.DATE if not re.fullmatch(r"\d{12,}", shape) else Kind.TIME
@@ -144,6 +180,6 @@ def _kind_of_number(form: numbers.Form) -> Kind:
 def _kind_of_word(shape: str) -> Kind:
     if shape.lower() in ("true", "false"):
         return Kind.BOOLEAN
-    if _PLACEHOLDER.fullmatch(shape):
+    if PLACEHOLDER.fullmatch(shape):
         return Kind.PLACEHOLDER
     return Kind.WITH_UNIT if _WITH_UNIT.fullmatch(shape) else Kind.TEXT

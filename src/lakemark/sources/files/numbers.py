@@ -25,6 +25,7 @@ _BODY = re.compile(
 )
 #: How Excel writes a number of twelve digits or more into a CSV file.
 _ROUNDED = r"^\d[.,]\d{1,5}E\+(1[1-9]|[23]\d)$"
+_UNDER_A_CENT = Decimal("0.0099")
 _AMBIGUOUS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
@@ -126,11 +127,17 @@ def first_rounded(values: pa.Array) -> int | None:
 
 
 def ends_with_sum(values: pa.Array, *, of_more: bool = False) -> bool:
-    """Whether the last value is the sum of the others, to the cent and under either decimal mark.
+    """Whether the last value is the sum of the others, but for rounding and under either decimal mark.
 
     If it would be the sum `of_more` than these, it only has to be as large.
     """
-    readings = [(sum(parts, Decimal()), last) for *parts, last in (decimals(values, mark) for mark in ".,")]
-    if of_more:
-        return any(last and abs(last) >= abs(total) for total, last in readings)
-    return any(last and abs(total - last) < Decimal("0.01") for total, last in readings)
+    for *parts, last in (decimals(values, mark) for mark in ".,"):
+        total = sum(parts, Decimal())
+        # Each value may be half of its last place off what was added up.
+        place = Decimal(10) ** min(int(number.as_tuple().exponent) for number in (*parts, last))
+        rounding = min(place * (len(parts) + 1) / 2, abs(last) / 100)
+        if last and (
+            abs(last) >= abs(total) if of_more else abs(total - last) <= max(rounding, _UNDER_A_CENT)
+        ):
+            return True
+    return False

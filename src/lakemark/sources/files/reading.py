@@ -97,9 +97,8 @@ class FileReader:
         elif pa.types.is_temporal(column.type):
             pattern = dates.strptime_pattern(self.sync.format.date_format)
             # Under a pattern such as DDMMYY, five digits are a date that has lost its leading zero.
-            serial = (
-                None if column.type == ZONED or re.fullmatch("(%[dmyj])+", pattern) else survey.serial_dates
-            )
+            may_be_serial = column.type != ZONED and not re.fullmatch("(%[dmyj])+", pattern)
+            serial = may_be_serial and survey.has_serial_dates(evidence)
             spelling = Spelling("", survey.custom(evidence, column.hint, ORDERS), pattern, serial)
             open_doubts = ["century"] if spelling.order else ["century", "order"]
             self._check_zone(survey, name, column)

@@ -68,6 +68,10 @@ class Survey:
         """What this file teaches about a column, for the files after it."""
         return evidence.customs or (self.customs if evidence.doubts else frozenset())
 
+    def has_serial_dates(self, evidence: Evidence) -> bool:
+        """Whether the numbers in this column, if it is one of dates, count days."""
+        return self.serial_dates == "anywhere" or (self.serial_dates == "alone" and evidence.has_only_serials)
+
     def refuse_doubt(self, name: str, doubt: str) -> DataError:
         line, value = self.evidence[name].doubts[doubt]
         if doubt == "century":

@@ -18,7 +18,7 @@ class Spelling:
     mark: str = ""
     order: str = ""
     date_pattern: str = ""
-    serial_dates: dates.Serials | None = None
+    serial_dates: bool = False
 
 
 def typed(values: pa.Array, kind: pa.DataType, spelling: Spelling) -> pa.Array:
@@ -38,7 +38,7 @@ def typed(values: pa.Array, kind: pa.DataType, spelling: Spelling) -> pa.Array:
             iso = dates.iso_moments(texts, spelling.order, spelling.date_pattern)
             if (moments := _cast(iso, kind)).type == kind or not spelling.serial_dates:
                 return moments
-            return _cast(dates.without_serials(iso, spelling.serial_dates), kind)
+            return _cast(dates.without_serials(iso), kind)
         # Arrow takes the year 0, which no reader of the table does.
         return texts if pc.year(pc.min(iso)).as_py() < 1 else iso
     return _cast(texts, kind)

@@ -12,6 +12,7 @@ _WORKBOOKS = {"xlsx", "xlsm", "xlsb", "xls", "ods"}
 #: How a zip archive and Excel's old binary format begin.
 _WORKBOOK_STARTS = (b"PK", b"\xd0\xcf")
 _MARKUP = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*(MIME-Version:|<\?xml|<!doctype|<html|<table)")
+_ARCHIVE_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"7z\xbc\xaf", b"\x28\xb5\x2f\xfd")
 _PARQUET = {"parquet", "pq"}
 _JSON_LINES = {"jsonl", "ndjson", "json"}
 
@@ -40,6 +41,11 @@ def read_blocks(name: str, file: pa.NativeFile, layout: Layout) -> Iterator[Bloc
         raise Unreadable("is a web page or XML, whatever its name says.", "Export it as XLSX or as text.")
     # SAP's "Spreadsheet" export is text with tabs, under the name of a workbook.
     if is_text(name) or (endings(name)[0] == "xls" and not start.startswith(_WORKBOOK_STARTS)):
+        if start.startswith(_ARCHIVE_STARTS) and not endings(name)[1]:
+            raise Unreadable(
+                "is no text but an archive, such as a zip file, or a workbook under another name.",
+                "Unpack it into the folder. Give a workbook its own extension, and gzipped text `.gz`.",
+            )
         return text_blocks(name, text_chunks(name, file, layout), layout)
     if is_workbook(name):
         from lakemark.sources.files.formats.excel import excel_blocks

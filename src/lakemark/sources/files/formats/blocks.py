@@ -3,9 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import cached_property, lru_cache
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -74,6 +76,10 @@ class Block:
     @cached_property
     def size(self) -> int:
         return sum(values.nbytes for values in self.columns.values())
+
+    def only(self, wanted: pa.Array) -> Self:
+        columns = {name: values.filter(wanted) for name, values in self.columns.items()}
+        return replace(self, columns=columns, lines=self.lines.filter(wanted))
 
 
 @lru_cache(maxsize=4096)

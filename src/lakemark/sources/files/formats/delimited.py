@@ -16,8 +16,10 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 from numpy.typing import NDArray
 
+from lakemark.sources.files import numbers
 from lakemark.sources.files.formats import grid
 from lakemark.sources.files.formats.blocks import BLOCK_CELLS, MAX_RECORD_BYTES, Block, Layout, Unreadable
+from lakemark.sources.files.formats.header import HEAD_ROWS, find_header, is_value
 from lakemark.sources.files.formats.lines import count_lines, decoded, line_ends, not_utf8
 
 _SEPARATORS = "\t;|,"
@@ -35,14 +37,14 @@ _SHORT_ROWS = (
 def delimited_blocks(chunks: Iterator[bytes], layout: Layout) -> Iterator[Block]:
     first = next(chunks, b"")
     skipped = layout.format.skip_rows or 0
-    lines = [line[0] for line in islice(_LINE.finditer(first), skipped + grid.HEAD_ROWS)]
+    lines = [line[0] for line in islice(_LINE.finditer(first), skipped + HEAD_ROWS)]
     head = list(io.StringIO(decoded(b"".join(lines[skipped:]), skipped + 1), newline=""))
     if head and "\0" in head[0]:
         raise not_utf8(skipped + 1)
     separator = layout.format.separator or _guess_separator(head)
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     rows = [(row, skipped + reader.line_num) for row in reader]
-    index = grid.find_header([[] if _is_blank(row) else row for row, _ in rows], layout)
+    index = find_header([[] if _is_blank(row) else row for row, _ in rows], layout)
     header, used = rows[index]
     # Some programs end each record with a separator, but not the header.
     below = next((row for row, _ in rows[index + 1 :] if not _is_blank(row)), [])
@@ -71,7 +73,16 @@ def _guess_separator(head: list[str]) -> str:
     best = max((separator for separator in _SEPARATORS if separator in text), key=fit, default=",")
     # In a single column, a sign that a few values hold is no separator: a table's last row has it too.
     last = [line for line in head if line.strip() and not _RULE.match(line)][-2:]
-    return best if any(best in line for line in last) else ","
+    if best != "," and any(best in line for line in last):
+        return best
+    filled = [line.strip() for line in head if line.strip()]
+    divided = [line for line in filled if "," in line]
+    if divided and "," not in filled[0] and all(map(numbers.form_of, divided)):
+        raise Unreadable(
+            f"seems to have one column, with a comma inside numbers such as `{divided[0]}`.",
+            'If so, set `format: {separator: ";"}`.',
+        )
+    return ","
 
 
 def _is_blank(row: list[str]) -> bool:
@@ -200,9 +211,7 @@ class _Parser:
         if self.separator != "\t" or (len(row) == 1 and len(self.names) > 2):
             return False
         completes_above = len(above) + len(row) - 1 == len(self.names)
-        return not completes_above or all(
-            not c or grid.is_value(c) for c in (above[0].strip(), row[0].strip())
-        )
+        return not completes_above or all(not c or is_value(c) for c in (above[0].strip(), row[0].strip()))
 
     def _block(self, columns: list[pa.Array], lines: pa.Array) -> Block:
         named = dict(zip(self.names, columns, strict=True))

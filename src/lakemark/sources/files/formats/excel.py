@@ -24,6 +24,7 @@ from lakemark.sources.files.formats.blocks import (
     cell_text,
     numbered,
 )
+from lakemark.sources.files.formats.header import HEAD_ROWS, expected_names, find_header
 from lakemark.sources.files.formats.xlsx import Display, check_extent, display_of
 
 try:
@@ -64,7 +65,7 @@ def excel_blocks(file: pa.NativeFile, layout: Layout) -> Iterator[Block]:
         raise Unreadable("is protected by a password.", "Save it without one.") from None
     except _DAMAGE as error:
         raise Unreadable(f"is not a whole workbook that can be read: {error}.") from None
-    index = grid.find_header(sheet.head, layout)
+    index = find_header(sheet.head, layout)
     used = (layout.format.skip_rows or 0) + index + 1
     blocks = _blocks(sheet, grid.column_names(sheet.head[index]), used, display)
     for block in grid.records(blocks, sheet.head[index], layout):
@@ -97,9 +98,9 @@ def _choose_sheet(
     sheets = [sheet for sheet in sheets if sheet.head]
     if not sheets:
         raise Unreadable("has no header row.")
-    best = max(sheets, key=lambda s: (max(grid.expected_names(row, layout) for row in s.head), s.is_table))
+    best = max(sheets, key=lambda s: (max(expected_names(row, layout) for row in s.head), s.is_table))
     others = [sheet for sheet in sheets if sheet is not best and sheet.is_table]
-    header = best.head[grid.find_header(best.head, layout)]
+    header = best.head[find_header(best.head, layout)]
     if twin := next((sheet for sheet in others if header in sheet.head), None):
         raise Unreadable(
             f"has the same table on the sheets `{best.name}` and `{twin.name}`.",
@@ -113,7 +114,7 @@ def _load(workbook: CalamineWorkbook, archive: zipfile.ZipFile | None, name: str
     if archive:
         check_extent(archive, name)
     cells = workbook.get_sheet_by_name(name, load_merged_cells=False)
-    head = islice(_rows(cells, layout.format.skip_rows or 0), grid.HEAD_ROWS)
+    head = islice(_rows(cells, layout.format.skip_rows or 0), HEAD_ROWS)
     return _Sheet(name, [["" if c is None else cell_text(c) for c in _plain(row)] for row in head], cells)
 
 

@@ -113,6 +113,8 @@ def _record(line: str, number: int) -> dict[str, Any]:
         if isinstance(record, dict):
             return record
         cause = "it is no object"
+    if line.lstrip().startswith("["):
+        cause = "it is a JSON array"
     raise Unreadable(
         f"is not JSON Lines on line {number}: {cause}.",
         "Export it again, with one whole JSON object on each line.",

@@ -4,6 +4,7 @@ import codecs
 import gzip
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -22,8 +23,8 @@ from lakemark.sources.files.formats.blocks import (
 def whole_lines(file: pa.NativeFile, gzipped: bool, encoding: str | None) -> Iterator[bytes]:
     """Every chunk but the last ends with a line end. The last is not much smaller than the others."""
     chunks = _unpacked(file) if gzipped else iter(partial(file.read, min(BLOCK_BYTES, file.size())), b"")
-    if encoding:
-        chunks = codecs.iterencode(codecs.iterdecode(chunks, encoding), "utf-8")
+    if encoding and not codecs.lookup(encoding).name.startswith("utf-8"):
+        chunks = codecs.iterencode(codecs.iterdecode(_unless_utf8(chunks, encoding), encoding), "utf-8")
     text = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
     start = b""
     for more in chunks:
@@ -70,6 +71,20 @@ def not_utf8(line: int) -> Unreadable:
         f"is not UTF-8 text, on line {line}.",
         "Set `format.encoding`, such as to cp1252, or to utf-16 for Excel's Unicode text.",
     )
+
+
+def _unless_utf8(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    """A code page takes any bytes, and would make `MÃ¼ller` of a file in UTF-8."""
+    is_ascii = True
+    for chunk in chunks:
+        if is_ascii and not (is_ascii := chunk.isascii()):
+            with suppress(UnicodeDecodeError):
+                if not codecs.utf_8_decode(chunk)[0].isascii():
+                    raise Unreadable(
+                        f"is UTF-8 text, but `format.encoding` is {encoding}, which would garble it.",
+                        f"Save it as {encoding}, or remove `format.encoding` if the files are now UTF-8.",
+                    )
+        yield chunk
 
 
 def _unpacked(file: pa.NativeFile) -> Iterator[bytes]:
