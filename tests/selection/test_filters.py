@@ -1,6 +1,6 @@
 import re
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from pathlib import Path
 
@@ -71,6 +71,11 @@ def selected(text):
         ("MATNR=4711", [1]),
         ("MATNR=4711:4712", [1, 2]),
         ("DATE=2019*,202503*", [1, 2, 4]),
+        # odd, but no mistakes
+        ("CUSTOMER=NULL,(none),(x),'(A,B)',A", [1]),
+        ("CUSTOMER=9:10,100:20", []),
+        ("DATE=[TODAY]:20250330", []),
+        ("CHANGED=2025-03-04 10:00:00:20250304", [3]),
         # no value
         ("CUSTOMER!=A", [2, 3, 4, 5]),
         ("CUSTOMER!=A,B", [3, 4, 5]),
@@ -135,6 +140,16 @@ def test_the_guides_filters_are_valid():
         ("ID=1;^PRIZE=5", "Did you mean `PRICE`"),
         ("ID=1,^x", "does not fit"),
         ("PRICE=^5*", "not text"),
+        ("PRICE=1,^30:10", "lower end first"),
+        ("PRICE!=^-1:-2", "lower end first"),
+        ("MATNR=^4712:999", "lower end first"),
+        ("CHANGED=^20250305:20250304", "lower end first"),
+        ("COMPACT=^2025-03-05:20250304", "lower end first"),
+        ("PRICE=^NULL", "Write '' for no value"),
+        ("DATE!=^null", "Write '' for no value"),
+        ("CUSTOMER=^(A,B);ID=1", "no brackets"),
+        ("CUSTOMER=^('A', 'B')", "no brackets"),
+        ("ID=^(1:2)", "no brackets"),
         ("DATE=^09.08.2019", "not a date"),
         ("DATE>^2019-08-09 10:00", "not a date"),
     ],
@@ -146,6 +161,18 @@ def test_errors_point_at_the_character(marked, words):
     assert words in message
     assert f"character {marked.index('^') + 1}:" in message
     assert message.splitlines()[-1].index("^") - 4 == marked.index("^")
+
+
+@pytest.mark.parametrize("hours", [-12, 0, 14])
+@pytest.mark.parametrize("hour", [0, 11, 23])
+@pytest.mark.parametrize("operator", ["=", ">=", "<="])
+def test_today_holds_this_moment_in_any_zone(hours, hour, operator):
+    now = datetime(2025, 3, 31, hour, tzinfo=timezone(timedelta(hours=hours)))
+    rows = pa.record_batch({"zoned": [now.astimezone(UTC)], "wall": [now.replace(tzinfo=None)]})
+    table = Description(Relation("t"), tuple(Column(field.name, field.type) for field in rows.schema))
+    assert (
+        len(rows_where(rows, parse_filter(f"zoned{operator}[TODAY];wall{operator}[TODAY]", table, now))) == 1
+    )
 
 
 def test_limits():

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import UTC, date
+from datetime import UTC, date, datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -58,10 +58,14 @@ class Survey:
 
     @property
     def today(self) -> date:
-        return self.clock.now.astimezone(self.clock.zone).date()
+        return self.now.date()
+
+    @property
+    def now(self) -> datetime:
+        return self.clock.now.astimezone(self.clock.zone)
 
     def filter(self, text: str | None) -> Predicate:
-        return parse_filter(text, self.description, self.today) if text else EVERYTHING
+        return parse_filter(text, self.description, self.now) if text else EVERYTHING
 
     def relation_at(self, start_point: Scalar) -> Relation:
         relation = self.description.relation
@@ -224,15 +228,15 @@ def _describe(
         pa.types.is_integer(c.type) or pa.types.is_decimal(c.type) for c in fields
     )
     guesses: list[int | date] = [0, EARLIEST_TIME] if counts else [EARLIEST_TIME, 0]
-    try:
-        return describe(**{VARIABLE: guesses[0]})
-    except (SourceError, ConfigError) as error:
-        if isinstance(error, PassingFault) or not incremental.fields:
-            raise
+    errors = []
+    for guess in (*guesses, str(EARLIEST_TIME)):
         try:
-            return describe(**{VARIABLE: guesses[1]})
-        except (SourceError, ConfigError):
-            raise error from None
+            return describe(**{VARIABLE: guess})
+        except PassingFault:
+            raise
+        except (SourceError, ConfigError) as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def lookups_of(environment: Environment, sync: SyncConfig) -> dict[str, Lookup]:

@@ -21,6 +21,7 @@ _QUOTED = re.compile(r"'((?:[^']|'')*+)'")
 # The colons of an ISO time do not mean "between".
 _TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?(?!\d))?(?:Z|[+-]\d\d:\d\d)?"
 _BARE = re.compile(rf"{_TIME}|(?:[^;,:*'\[\]=<>!]|!(?!=))++")
+_BRACKETED_LIST = re.compile(r"\([^();,:]*+[,:][^();]*+\)\s*+(?:[;,]|\Z)")
 _ARGUMENT = re.compile(r"[\w+-]+")
 _BLANKS = re.compile(r"\s*")
 _WORD_OPERATOR = re.compile(r"\s(and|or)\s", re.IGNORECASE)
@@ -32,6 +33,8 @@ class Operand:
     #: The text between wildcards: one part where there is none.
     parts: tuple[str, ...]
     at: int
+    #: It depends on today's date.
+    moves: bool
 
 
 @frozen
@@ -49,7 +52,10 @@ class Clause:
 
     text: str
     conditions: list[Condition]
-    depends_on_today: bool
+
+    @property
+    def depends_on_today(self) -> bool:
+        return any(end.moves for each in self.conditions for choice in each.choices for end in choice)
 
 
 def read_clauses(text: str, today: date) -> list[Clause]:
@@ -92,9 +98,9 @@ class _Reader:
         while self._next():
             if self._take(";"):
                 continue
-            start, self.used_today = self.at, False
+            start = self.at
             conditions = self._conditions()
-            clauses.append(Clause(self.text[start : self.at].strip(), conditions, self.used_today))
+            clauses.append(Clause(self.text[start : self.at].strip(), conditions))
             if self._next() not in ("", ";"):
                 self._fail(f"`{self._next()}` is not expected here.", _QUOTE_IT)
         return clauses
@@ -135,7 +141,9 @@ class _Reader:
     def _operand(self) -> Operand:
         if self._next() in ('"', "‘", "’", "“", "”"):
             self._fail("these quotes would be part of the value.", "Use plain single quotes: 'value'.")
-        start, parts = self.at, [""]
+        if _BRACKETED_LIST.match(self.text, self.at):
+            self._fail("a list or a range takes no brackets.", f"Write A,B or A:B. {_QUOTE_IT}")
+        start, parts, self.used_today = self.at, [""], False
         while self.at < len(self.text):
             sign = self.text[self.at]
             if sign == "*":
@@ -161,7 +169,7 @@ class _Reader:
                 break
         if self.at == start:
             self._fail("a value is missing.", "Write '' for a blank value.")
-        return Operand(tuple(parts), start)
+        return Operand(tuple(parts), start, self.used_today)
 
     def _call(self, depth: int) -> str:
         start = self.at

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from typing import cast
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -25,13 +25,19 @@ _VALUES_PER_LIST = 1000
 _TRUTH = {"true": True, "yes": True, "x": True, "1": True, "false": False, "no": False, "0": False}
 
 
-def parse_filter(text: str, description: Description, today: date) -> Predicate:
-    return all_of(
-        *(
-            any_of(*(_condition(text, condition, description) for condition in clause.conditions))
-            for clause in read_clauses(text, today)
-        )
-    )
+def parse_filter(text: str, description: Description, now: date) -> Predicate:
+    """`now` is the source's time in its own zone, or just a day. A zoned column's days, also today, are UTC's."""
+    days = (now.date(), now.astimezone(UTC).date()) if isinstance(now, datetime) else (now, now)
+    readings = {day: read_clauses(text, day) for day in dict.fromkeys(days)}
+    clauses = []
+    for local, utc in zip(*map(readings.__getitem__, days), strict=True):
+        terms = []
+        for condition, in_utc in zip(local.conditions, utc.conditions, strict=True):
+            with _pointing_at(text, condition.at):
+                column = description.column(condition.column)
+            terms.append(_condition(text, in_utc if getattr(column.type, "tz", None) else condition, column))
+        clauses.append(any_of(*terms))
+    return all_of(*clauses)
 
 
 def typed_value(value: Value, column: Column) -> Value:
@@ -92,9 +98,7 @@ def _form(kind: pa.DataType) -> str:
     return {pa.bool_(): "true or false", pa.binary(): "hexadecimal digits"}.get(kind, "a number such as 12.5")
 
 
-def _condition(text: str, condition: Condition, description: Description) -> Predicate:
-    with _pointing_at(text, condition.at):
-        column = description.column(condition.column)
+def _condition(text: str, condition: Condition, column: Column) -> Predicate:
     negated = condition.operator == "!="
     operator = "=" if negated else cast(Operator, condition.operator)
     terms = []
@@ -121,12 +125,29 @@ def _pointing_at(text: str, at: int) -> Iterator[None]:
 def _choice(column: Column, operator: Operator, choice: tuple[Operand, ...]) -> Predicate:
     parts = choice[0].parts
     if len(choice) == 2:
+        # A range that follows the date may rightly be empty on some days.
+        if not any(end.moves for end in choice) and _is_reversed(column, parts[0], choice[1].parts[0]):
+            raise ConfigError("this range ends before it begins.", "Write the lower end first.")
         return _between(column, parts[0], choice[1].parts[0])
     if len(parts) > 1:
         return _wildcard(column, parts)
     if parts == ("",) and operator == "=":
         return any_of(Compare(column, "=", ""), IsNull(column)) if _is_text(column) else IsNull(column)
+    if parts[0].upper() == "NULL" and not (_is_text(column) and (column.length or 4) >= 4):
+        raise ConfigError(f"`{column.name}` cannot hold the text `{parts[0]}`.", "Write '' for no value.")
     return _compare(column, operator, parts[0])
+
+
+def _is_reversed(column: Column, low: str, high: str) -> bool:
+    if _is_text(column):
+        # The source may sort text as numbers, by a collation or as an enum, so only digits are certain.
+        ends = [str(typed_value(end, column)) for end in (low, high)]
+        if all(map(dates.read_date, ends)):
+            ends = [end.replace("-", "") for end in ends]
+        return all(map(str.isdecimal, ends)) and ends[0] > ends[1] and Decimal(ends[0]) > Decimal(ends[1])
+    first: Any = _compare(column, ">=", low)
+    last: Any = _compare(column, "<=", high)
+    return bool(first.value >= last.value if last.operator == "<" else first.value > last.value)
 
 
 def _between(column: Column, low: str, high: str) -> Predicate:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from datetime import date
+from datetime import datetime
 
 import pyarrow as pa
 
@@ -27,7 +27,7 @@ class Deletes:
     flag: DeleteFlag
     #: The property that numbers the variations, if the catalog names it.
     variation: str
-    today: date
+    now: datetime
 
     @property
     def all_come(self) -> bool:
@@ -66,5 +66,5 @@ class Deletes:
         if not self.sync.filter:
             return []
         on_key, _ = split_by_key(fixed_filter(self.sync, self.description), self.description.key)
-        whole = parse_filter(self.sync.filter, self.description, self.today)
+        whole = parse_filter(self.sync.filter, self.description, self.now)
         return [term for term in terms_of(whole) if term not in terms_of(on_key)]

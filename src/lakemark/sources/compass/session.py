@@ -148,8 +148,8 @@ class CompassSession(Session):
         if flag and flagged and sync.incremental and merges and not sync.record_mode:
             columns += (Column(RECORD_MODE, pa.string(), hidden=True),)
             description = Description(relation, columns, key, RECORD_MODE)
-            today = self._clock.now.astimezone(self._zone).date()
-            deletes = Deletes(sync, description, replace(flag, column=flagged), metadata.variation, today)
+            now = self._clock.now.astimezone(self._zone)
+            deletes = Deletes(sync, description, replace(flag, column=flagged), metadata.variation, now)
             self.shows_deletes = self.shows_deletes or not deletes.all_come
             return _Known(description, deletes)
         return _Known(Description(relation, columns, key))
