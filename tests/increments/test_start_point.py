@@ -155,3 +155,85 @@ def test_a_window_by_the_clock_loses_nothing_whatever_the_zones(lab, postgres_ur
     execute(postgres_url, "insert into t values (2, now())")
     lab.run()
     assert lab.rows("t", "id") == [(1,), (2,)]
+
+
+def by_the_clock(lab, query, **keys):
+    lab.define("t", query=query, incremental={"type": "window", **keys})
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [("date", "date('now')"), ("text", "date('now')"), ("text", "strftime('%Y-%m-%dT%H:%M:%SZ')")],
+)
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select * from t where d >= %loadstartpoint%",
+        'select id from other, "t" x where /* when */ %loadstartpoint% <= x."d" order by 1',
+        "select id, other.d from t join other on t.d between %loadstartpoint% and '9999-12-31'",
+        "with q as (select id from t where coalesce(d, d) >= %loadstartpoint%) select * from q",
+    ],
+)
+def test_a_window_by_the_clock_reads_a_date_all_day(lab, kind, value, query):
+    lab.execute(
+        f"create table t (id integer, d {kind}); insert into t values (1, {value});"
+        "create table other (d timestamp); insert into other values (null)"
+    )
+    by_the_clock(lab, query, overlap="1m")
+    lab.run()
+    lab.execute(f"insert into t values (2, {value})")
+    lab.run()
+    lab.assert_idle()
+    assert lab.rows("t", "id") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select * from t where n >= %loadstartpoint%",
+        "select id from t where coalesce(n, 0) >= %loadstartpoint%",
+        "select id from t where compact >= %loadstartpoint%",
+        "select id from t where dotted >= %loadstartpoint%",
+        "select id from t, (select %loadstartpoint% as since) where n >= since",
+    ],
+)
+def test_a_window_by_the_clock_refuses_what_is_no_time(lab, query):
+    lab.execute(
+        "create table t (id integer, n integer, compact text, dotted text);"
+        "insert into t values (1, 5, '20250304', '04.03.2025')"
+    )
+    by_the_clock(lab, query)
+    assert "`fields`" in lab.refusal("t")
+
+
+@pytest.mark.parametrize("keys", [{}, {"fields": ["d"]}])
+@pytest.mark.parametrize("condition", ["d > %loadstartpoint%", "%loadstartpoint% < d"])
+def test_a_day_must_not_be_left_out(lab, keys, condition):
+    lab.execute("create table t (id integer, d date)")
+    by_the_clock(lab, f"select * from t where {condition}", **keys)
+    assert "`>=`" in lab.refusal("t")
+
+
+@pytest.mark.parametrize("kind", ["date", "text", "integer"])
+def test_a_window_by_the_clock_finds_the_type_in_postgresql(lab, postgres_url, kind):
+    value = "5" if kind == "integer" else "current_date"
+    execute(postgres_url, f"create table t (id int, d {kind} default {value})", "insert into t values (1)")
+    lab.settings["sources"]["erp"] = postgres_url
+    by_the_clock(lab, "select id from public.t where d >= %loadstartpoint%", overlap="1m")
+    if kind == "integer":
+        assert "`fields`" in lab.refusal("t")
+        return
+    lab.run()
+    execute(postgres_url, "insert into t values (2)")
+    lab.run()
+    assert lab.rows("t") == [(1,), (2,)]
+
+
+def test_a_wall_clock_at_offset_zero_may_step_back_too(lab):
+    lab.execute("create table t (id integer, at timestamp); insert into t values (1, datetime('now'))")
+    by_the_clock(lab, "select id from t where at > %loadstartpoint%")
+    lab.run()
+    lab.execute(f"insert into t values (2, '{ago(hours=1)}')")
+    lab.run()
+    assert lab.rows("t") == [(1,), (2,)]
+    assert ago(minutes=76) < start(lab) < ago(minutes=74)

@@ -50,7 +50,7 @@ class Fields:
         return cls(situation, (columns,) if together else tuple((column,) for column in columns))
 
     def window(self) -> Window:
-        scales = [self._scale(group) for group in self.groups]
+        scales = [self.scale_for(group) for group in self.groups]
         tracks = tuple(self._track(scale) for scale in scales if isinstance(scale, Scale))
         if unordered := [name for name in scales if isinstance(name, str)]:
             warning = (
@@ -98,7 +98,7 @@ class Fields:
             values = {match_name(name, names, "watermark field"): text for name, text in value.items()}
         position, shown = dict(self.situation.position), {}
         for name, group in zip(names, self.groups, strict=True):
-            scale = self._scale(group, values.get(name))
+            scale = self.scale_for(group, values.get(name))
             if not isinstance(scale, Scale):
                 raise ConfigError(
                     f"`{name}` has no values that a watermark could count by.", "Choose another field."
@@ -113,7 +113,7 @@ class Fields:
             shown[name] = position.get(name, {}).get("high")
         return Advance(position, _shown(shown))
 
-    def _scale(self, group: tuple[Column, ...], given: str | None = None) -> Scale | str | None:
+    def scale_for(self, group: tuple[Column, ...], given: str | None = None) -> Scale | str | None:
         """None if the field has no value yet, and its name if its values have no safe order."""
         name = "+".join(column.name for column in group)
         saved = self.situation.saved(name).get("form")

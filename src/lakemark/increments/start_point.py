@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -10,9 +10,11 @@ import pyarrow as pa
 from lakemark.config.values import Scalar
 from lakemark.errors import ConfigError
 from lakemark.frozen import frozen
+from lakemark.increments.compared import clock_form, refuse_strict_comparison
 from lakemark.increments.gauge import Gauge, Readings
 from lakemark.increments.marks import Mark, Track
 from lakemark.increments.scales import (
+    DAY,
     CounterScale,
     Scale,
     TimeScale,
@@ -42,7 +44,7 @@ class StartPoint:
                 raise ConfigError(
                     "A window of variation numbers needs to know their column.", "Name it in `fields`."
                 )
-            return TimeScale((_CLOCK,), "wall")
+            return TimeScale((_CLOCK,), clock_form(self.situation))
         column = self.situation.description.column(incremental.fields[0])
         if pa.types.is_temporal(column.type):
             return scale_of((column,), find_form((column,), [[]]) or "wall")
@@ -70,12 +72,8 @@ class StartPoint:
         if isinstance(scale, TimeScale):
             # Zoneless times may be meant in either zone, and the earlier one loses nothing.
             bound = min(scale.bound(clock), scale.bound(replace(clock, zone=UTC)))
-            if (
-                overlap is None
-                and not clock.now.astimezone(clock.zone).utcoffset()
-                and scale.columns == (_CLOCK,)
-            ):
-                overlap = timedelta(minutes=15)
+            if scale.step == DAY:
+                refuse_strict_comparison(situation)
         first = self._first(scale)
         floor = first if mark.floor is None else mark.floor
         if situation.bounds:

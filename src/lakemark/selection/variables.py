@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from lakemark.selection.tree import Value
 
 LOAD_START_POINT = "loadstartpoint"
+#: Stands for it in an `outline`.
+START_MARK = "\0"
 _PREFIX = "scv_config_"
 
 _ESCAPED_TEXT = r"'(?:[^'\\]|\\.|'')*+'"
@@ -55,15 +57,34 @@ def bind(query: str, values: Mapping[str, "Value"], literal: Callable[["Value"],
     return "".join([*pieces, query[end:]])
 
 
+def outline(query: str) -> str:
+    """The query without comments, with every text and variable blank, and `START_MARK` for the start point."""
+    pieces, end = [], 0
+    for token in _tokens(query):
+        if _name(token["bare"] or token["quoted"] or "") == LOAD_START_POINT:
+            shown = START_MARK
+        elif token[0][0] in '"`':
+            shown = token[0]
+        else:
+            shown = " " if token[0][0] in "-/" else "''"
+        pieces += [query[end : token.start()], shown]
+        end = token.end()
+    return "".join([*pieces, query[end:]])
+
+
 def _name(written: str) -> str:
     return written.casefold().removeprefix(_PREFIX)
 
 
 def _variables(query: str) -> Iterator[re.Match[str]]:
+    return (token for token in _tokens(query) if token["bare"] or token["quoted"])
+
+
+def _tokens(query: str) -> list[re.Match[str]]:
     # Only some databases let a backslash escape a quote. The right reading closes every quote.
     for text in (_PLAIN_TEXT, _ESCAPED_TEXT):
         pattern = _TOKENS.format(escaped=_ESCAPED_TEXT, text=text)
         tokens = list(re.finditer(pattern, query, re.VERBOSE | re.DOTALL | re.IGNORECASE))
         if not (tokens and tokens[-1]["unclosed"]):
             break
-    return (token for token in tokens if token["bare"] or token["quoted"])
+    return tokens
