@@ -235,3 +235,25 @@ def test_idle_runs_divert_no_item_again(prices):
     for _ in range(3):
         prices.run()
     assert len(prices.project.table("t").errors()) == 1
+
+
+@pytest.mark.parametrize("moving", ["", ";upd_tmstmp<=[TODAY]"])
+def test_items_leave_and_enter_the_twins_filter_with_their_header(sap, moving):
+    sap.define("vbap", incremental=TWIN | {"filter": f"auart=TA{moving}"})
+    sap.run()
+    for kind, orders in (("RE", {"71"}), ("TA", {"70", "71"})):
+        sap.execute(f"update vbak set auart = '{kind}' where vbeln = '70'")
+        stamp(sap, 70)
+        sap.run()
+        sap.assert_idle()
+        assert set(sap.frame("vbap")["vbeln"]) == orders
+    sap.assert_log_replays("vbap")
+
+
+def test_items_stay_when_a_date_function_leaves_their_header_behind(sap):
+    sap.execute("update vbak set erdat = date('now')")
+    sap.define("vbap", incremental=TWIN | {"filter": "erdat>=[ADDDAY([TODAY], -7)]"})
+    sap.run()
+    sap.execute("update vbak set erdat = '2020-01-01' where vbeln = '70'")
+    stamp(sap, 70)
+    assert (sap.run().deleted, sap.run(full=True).deleted) == (0, 0)

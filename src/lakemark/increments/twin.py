@@ -5,6 +5,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakemark.columns.keys import positions_in
 from lakemark.increments.fields import Fields
 from lakemark.increments.following import follow
 from lakemark.increments.window import Situation, Window
@@ -12,7 +13,8 @@ from lakemark.selection.filters import parse_filter
 from lakemark.selection.mapping import parse_mapping
 from lakemark.selection.relations import Relation
 from lakemark.selection.tree import EVERYTHING, Predicate, Read, Within, all_of
-from lakemark.sources.fetching import among, distinct
+from lakemark.sources.fetching import among, distinct, fetch
+from lakemark.sources.strays import fixed_part
 
 
 def twin_fields(situation: Situation) -> Fields:
@@ -27,28 +29,48 @@ def twin_window(situation: Situation) -> Window:
     pairs = parse_mapping(incremental.mapping or "", incremental.table or "")
     own = tuple(situation.description.column(name) for name, _ in pairs)
     theirs = tuple(twin.column(name) for _, name in pairs)
-    today = situation.clock.now.astimezone(situation.clock.zone).date()
-    narrowed = parse_filter(incremental.filter, twin, today) if incremental.filter else EVERYTHING
+    narrowed = parse_filter(
+        incremental.filter or "", twin, situation.clock.now.astimezone(situation.clock.zone)
+    )
+    fixed = fixed_part(incremental.filter, twin)
 
     def having_twin(where: Predicate) -> Predicate:
         return EVERYTHING if where == EVERYTHING else Within(own, Read(twin.relation, theirs, where))
 
-    followed = follow(situation, window, Read(twin.relation, theirs, narrowed))
+    def as_own(keys: pa.Table) -> pa.Table:
+        trimmed = (
+            pc.utf8_rtrim(values, " ") if column.is_blank_padded else values
+            for column, values in zip(theirs, keys.columns, strict=True)
+        )
+        return distinct(pa.table(list(trimmed), [column.name for column in own]))
+
+    # Without the filter, since a twin that has changed so as to leave it takes its rows along.
+    followed = follow(situation, window, Read(twin.relation, theirs))
     whole = having_twin(all_of(narrowed, window.from_start))
     answer = Window(
         lambda _: followed.advance,
         (whole,),
         from_start=whole,
+        required=having_twin(fixed),
         grouped_by=own,
         start=window.start,
         bounds=window.bounds,
     )
     if followed.changed is None:
         return answer
-    trimmed = (
-        pc.utf8_rtrim(values, " ") if column.is_blank_padded else values
-        for column, values in zip(theirs, followed.changed.columns, strict=True)
-    )
-    changed = distinct(pa.table(list(trimmed), [column.name for column in own]))
+    changed = as_own(followed.changed)
+
+    def passing(where: Predicate) -> pa.Table:
+        if where == EVERYTHING:
+            return changed
+        return as_own(
+            fetch(situation.session, Read(twin.relation, theirs, all_of(where, among(theirs, changed))))
+        )
+
+    wanted, scope = passing(narrowed), changed
+    if narrowed != fixed:
+        # The rows of a twin that a date function has left behind are neither read nor deleted.
+        left = changed.filter(positions_in(changed, passing(fixed), changed.schema.names) < 0)
+        scope = distinct(pa.concat_tables([wanted, left]))
     # The very keys that were seen, and not the window again: a source may have moved on in between.
-    return replace(answer, selections=(among(own, changed),), complete=False, scopes=(changed,))
+    return replace(answer, selections=(among(own, wanted),), complete=False, scopes=(scope,))

@@ -66,6 +66,8 @@ class Window:
     complete: bool = True
     #: The rows from `start` on.
     from_start: Predicate = EVERYTHING
+    #: What every stored row has to pass, besides the sync's filter.
+    required: Predicate = EVERYTHING
     gauge: Gauge | None = None
     #: The query selects by itself, so rows below the gauge's floor are wanted too.
     trusts_source: bool = False

@@ -19,7 +19,7 @@ from lakemark.selection.arrow import rows_where
 from lakemark.selection.tree import IsNull, Not, Read, all_of, any_of, columns_in
 from lakemark.shaping.shape import Shape
 from lakemark.sources.fetching import among, fetch
-from lakemark.sources.strays import terms_of
+from lakemark.sources.strays import fixed_filter, terms_of
 from lakemark.store.comparison import Answer, Question, compare, every_row
 from lakemark.store.draft import Draft
 from lakemark.store.error_stack import read_stack
@@ -162,7 +162,7 @@ def _fetch(plan: Plan, draft: Draft, keys: Staged) -> Harvest:
 def _stored_scopes(plan: Plan, draft: Draft) -> tuple[pa.Table, ...]:
     """The window's scopes in the table's terms. One that the table cannot express is left to the key comparison."""
     survey, scopes = plan.survey, []
-    is_moving = plan.read.where != plan.widest.where
+    is_moving = plan.read.where != fixed_filter(survey.sync, survey.description)
     # A stored row that stands for several of the source's shows the values of just one.
     has_groups = not survey.design.key_is_declared and (
         survey.description.key or draft.entry.layout.aggregates("sum", "min", "max")

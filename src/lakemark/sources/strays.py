@@ -13,7 +13,11 @@ from lakemark.selection.tree import EVERYTHING, And, Predicate, all_of, columns_
 
 def fixed_filter(sync: SyncConfig, description: Description) -> Predicate:
     """What every stored row has to pass. One that a date function has left behind may stay."""
-    text = sync.filter and without_moving_parts(sync.filter)
+    return fixed_part(sync.filter, description)
+
+
+def fixed_part(text: str | None, description: Description) -> Predicate:
+    text = text and without_moving_parts(text)
     return parse_filter(text, description, date.min) if text else EVERYTHING
 
 
