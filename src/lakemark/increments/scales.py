@@ -275,6 +275,11 @@ def scale_of(columns: tuple[Column, ...], form: str) -> Scale:
     return (CounterScale if form.startswith("counter") else TimeScale)(columns, form)
 
 
+def is_wall_form(form: str) -> bool:
+    """A date or a zoneless time."""
+    return form != "instant" and not form.startswith("counter")
+
+
 def needs_sample(columns: tuple[Column, ...]) -> bool:
     return len(columns) > 1 or not pa.types.is_temporal(columns[0].type)
 

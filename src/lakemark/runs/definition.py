@@ -1,17 +1,24 @@
 """Notices that a sync's definition has changed, and decides whether a reload would lose nothing."""
 
+from datetime import timedelta
 from hashlib import sha256
 
 from lakemark.columns.sql import mentioned
 from lakemark.config.project import LAKE_SOURCE
 from lakemark.errors import Refused
 from lakemark.frozen import frozen
+from lakemark.increments.scales import is_wall_form
 from lakemark.increments.start_point import VARIABLE
 from lakemark.lake.entry import LOST_WATERMARK
 from lakemark.runs.survey import Survey
+from lakemark.selection.relations import Relation
 from lakemark.sources.strays import fixed_filter
 
 _TODAY_IN_SQL = ("current_date", "current_timestamp", "localtimestamp", "now", "today")
+_ZONE = "time zone"
+_OFFSET = "time zone of the watermark"
+#: The overlap of a zoneless time covers a clock that steps back this many minutes.
+_AUTUMN_STEP = 60
 
 
 @frozen
@@ -56,10 +63,30 @@ def definition_of(survey: Survey) -> dict[str, str]:
             [shape.lookups[name].request for name in mentioned(shape.lookups, deciding)]
         ),
         "date": digest(survey.today if _follows_the_date(survey, deciding) else None),
+        _ZONE: digest(survey.description.session_zone if _depends_on_zone(survey) else None),
+        _OFFSET: str((survey.now.utcoffset() or timedelta()) // timedelta(minutes=1)),
         LOST_WATERMARK: "",
         "key": digest(_key_form(survey)),
         "set of columns": digest(sorted((c.name, str(c.type)) for c in needed.carried)),
     }
+
+
+def _depends_on_zone(survey: Survey) -> bool:
+    """The source works out the rows, or their watermark values, in its session's zone."""
+    description, incremental = survey.description, survey.sync.incremental
+    if description.session_zone is None or incremental is None:
+        return description.follows_zone
+    twin = incremental.table and survey.session.describe(Relation(incremental.table))
+    return bool(description.follows_zone or incremental.sql or (twin and twin.follows_zone))
+
+
+def _has_moved_west(survey: Survey, before: str, now: str) -> bool:
+    """New rows may then be stamped below a zoneless watermark."""
+    state = survey.state
+    if survey.uses_delta or not survey.sync.incremental or int(before) - int(now) <= _AUTUMN_STEP:
+        return False
+    marks = (mark for mark in state.position.values() if isinstance(mark, dict))
+    return bool(state.partial) or any(is_wall_form(mark["form"]) for mark in marks if "form" in mark)
 
 
 def _deciding_sql(survey: Survey) -> str:
@@ -115,9 +142,21 @@ def mirrors_source(survey: Survey) -> bool:
     )
 
 
+def _deletes_what_is_gone(survey: Survey) -> bool:
+    is_window = survey.sync.incremental and survey.sync.incremental.type == "window"
+    return mirrors_source(survey) and not (is_window and survey.sync.deletes is None)
+
+
 def changed_parts(survey: Survey) -> list[str]:
     saved = survey.state.definition
-    return [part for part, value in definition_of(survey).items() if saved.get(part, value) != value]
+    changed = {
+        part: value for part, value in definition_of(survey).items() if saved.get(part, value) != value
+    }
+    if _OFFSET in changed and (
+        _ZONE in changed or not _has_moved_west(survey, saved[_OFFSET], changed[_OFFSET])
+    ):
+        del changed[_OFFSET]
+    return list(changed)
 
 
 def key_has_changed(survey: Survey) -> bool:
@@ -176,6 +215,9 @@ def restart_for_change(survey: Survey) -> Restart | None:
         # A reload of what is left would put old values over newer ones.
         return None
     is_other_system = "source" in changed and not mirrors_source(survey) and not survey.session.numbers_lines
+    # Rows that come again with other values cannot be told from new ones, so the old ones have to be deleted.
+    if _ZONE in changed and survey.description.follows_zone and not _deletes_what_is_gone(survey):
+        raise _refusal(survey, changed[0])
     # Appended rows can be told from the table itself, or by their file. Sums and queued events cannot.
     would_double = any(
         layout.aggregates("sum", "min", "max") for layout in (design.layout, survey.entry.layout)

@@ -72,6 +72,10 @@ class Description:
     #: Columns that lead an index, which makes them cheap to select by.
     indexed: tuple[str, ...] = ()
     estimated_rows: int | None = None
+    #: Tells apart the zones in which the source may work out SQL. None where that is always the same.
+    session_zone: str | None = None
+    #: The values themselves may depend on that zone, as those of a view do.
+    follows_zone: bool = False
 
     def column(self, name: str) -> Column:
         by_name = {column.name: column for column in self.columns}

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import tzinfo
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ from lakemark.sources.sql.catalogue import Entry, Link, Shape, find_entry, name_
 from lakemark.sources.sql.dialect import Dialect, enclosed
 
 _CLOSING_SEMICOLON = re.compile(r";[\s;]*(--[^\n']*\s*)*\Z")
+#: Ranges and arrays of instants arrive as text.
+_SPELT_IN_ZONE = re.compile(r"^tstz|^timestamp.* with time zone\[", re.IGNORECASE)
 
 
 class Context(NamedTuple):
@@ -74,7 +77,26 @@ class SqlSession(Session):
     def describe(self, relation: Relation) -> Description:
         shape = self.resolve(relation).shape
         return Description(
-            relation, shape.columns, shape.key, indexed=shape.indexed, estimated_rows=shape.estimated_rows
+            relation,
+            shape.columns,
+            shape.key,
+            indexed=shape.indexed,
+            estimated_rows=shape.estimated_rows,
+            session_zone=self.session_zone,
+            follows_zone=self.session_zone is not None and self._follows_zone(relation),
+        )
+
+    @cached_property
+    def session_zone(self) -> str | None:
+        return None
+
+    def _follows_zone(self, relation: Relation) -> bool:
+        parts = (replace(relation, joins=()), *(Relation(join.table) for join in relation.joins))
+        return any(
+            entry is None
+            or entry.kind == "view"
+            or any(_SPELT_IN_ZONE.search(column.native_type) for column in shape.columns)
+            for _, shape, entry in map(self.resolve, parts)
         )
 
     def describe_expression(self, relation: Relation, sql: str) -> Column:

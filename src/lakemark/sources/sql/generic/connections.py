@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator, Sequence
+from datetime import tzinfo
 from functools import cache, cached_property
 from typing import Any
 
@@ -30,9 +31,13 @@ _ARROW_ROWS, _ARROW_ROWS_IF_LARGE = 8192, 128
 
 
 class Connections(Pool[sa.Connection]):
-    def __init__(self, address: Address, vendor: type[Vendor]) -> None:
+    def __init__(self, address: Address, vendor: type[Vendor], zone: tzinfo | None) -> None:
         super().__init__(address)
         self._vendor = vendor
+        self._settings = (
+            *vendor.settings,
+            *([vendor.set_zone.format(zone)] if zone and vendor.set_zone else []),
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "engine"}
@@ -107,7 +112,7 @@ class Connections(Pool[sa.Connection]):
             connection = self.engine.connect()
         except TypeError as error:
             raise ConfigError(f"The driver does not take the URL of {self.address}: {error}.") from None
-        for statement in self._vendor.settings:
+        for statement in self._settings:
             _execute(connection, statement)
         connection.commit()
         for statement in self._vendor.begin:

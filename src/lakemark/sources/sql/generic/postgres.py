@@ -6,7 +6,12 @@ import pyarrow as pa
 
 from lakemark.selection.relations import Column
 from lakemark.sources.sql.generic.vendor import UnknownVendor
-from lakemark.sources.sql.postgres.dialect import APPLICATION_NAME, OPEN_TRANSACTIONS, PostgresDialect
+from lakemark.sources.sql.postgres.dialect import (
+    APPLICATION_NAME,
+    OPEN_TRANSACTIONS,
+    SESSION_ZONE,
+    PostgresDialect,
+)
 
 
 class Postgres(UnknownVendor):
@@ -17,6 +22,8 @@ class Postgres(UnknownVendor):
     )
     begin = ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",)
     clock = "SELECT localtimestamp, now() AT TIME ZONE 'UTC'"
+    session_zone = SESSION_ZONE
+    set_zone = "SET TimeZone = '{}'"
     open_transactions = (OPEN_TRANSACTIONS,)
 
     @staticmethod

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -47,7 +47,7 @@ class GenericSession(SqlSession):
 
     def __init__(self, context: Context) -> None:
         vendor = _VENDORS.get(context.address.backend, UnknownVendor)
-        self._connections = Connections(context.address, vendor)
+        self._connections = Connections(context.address, vendor, context.zone)
         self._driver = self._connections.engine.dialect
         super().__init__(context, partial(vendor, driver=self._driver, ask=self._connections.ask))
 
@@ -133,6 +133,11 @@ class GenericSession(SqlSession):
                 zip(key["constrained_columns"], key["referred_columns"], strict=True), 1
             )
         ]
+
+    @cached_property
+    def session_zone(self) -> str | None:
+        sql = self.dialect.session_zone
+        return sql and str(self._connections.ask(sql)[1][0][0])
 
     def clock(self) -> Clock:
         wall, utc = self._times()

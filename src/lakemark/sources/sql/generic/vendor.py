@@ -29,6 +29,9 @@ class Vendor(Dialect):
     begin: ClassVar[tuple[str, ...]] = ()
     #: Gives the server's wall time and UTC.
     clock: ClassVar[str | None] = None
+    #: Where results depend on a zone that is not fixed: the first tells zones apart, the second sets one.
+    session_zone: ClassVar[str | None] = None
+    set_zone: ClassVar[str | None] = None
     #: Each gives names of open transactions. One that the user may not run is left out.
     open_transactions: ClassVar[tuple[str, ...]] = ()
 

@@ -1,8 +1,12 @@
 """Read-only connections that all see one snapshot."""
 
 import logging
+import os
+import threading
 import time
+from collections.abc import Callable
 from datetime import tzinfo
+from functools import partial
 from typing import Any
 
 from lakemark.config.sync import Retry
@@ -54,6 +58,20 @@ _REPLACED = """
 SELECT relation::regclass::text FROM pg_locks LEFT JOIN pg_class ON oid = relation
 WHERE pid = pg_backend_pid() AND coalesce(relfilenode, 1) NOT IN (0, pg_relation_filenode(relation))
   AND pg_relation_filenode(relation) IS NOT NULL AND pg_get_indexdef(relation) IS NULL"""
+_ENVIRONMENT = threading.Lock()
+
+
+def _connect(parameters: dict[str, Any]) -> Connection:
+    """libpq sends `PGTZ`, unless it is `default`, and the session can then no longer learn the server's zone."""
+    connect: Callable[[], Connection] = partial(psycopg2.connect, **parameters)
+    if "PGTZ" not in os.environ:
+        return connect()
+    with _ENVIRONMENT:
+        zone, os.environ["PGTZ"] = os.environ["PGTZ"], "default"
+        try:
+            return connect()
+        finally:
+            os.environ["PGTZ"] = zone
 
 
 class Connections(Pool[Connection]):
@@ -119,7 +137,7 @@ class Connections(Pool[Connection]):
         named |= {"user": address.user, "password": address.password}
         parameters: dict[str, Any] = _DEFAULTS | named | address.options
         parameters |= {"application_name": APPLICATION_NAME, "client_encoding": "UTF8"}
-        connection: Connection = psycopg2.connect(**parameters)
+        connection = _connect(parameters)
         connection.autocommit = True
         if self.snapshot:
             try:

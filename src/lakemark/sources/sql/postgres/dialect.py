@@ -25,6 +25,10 @@ SELECT '{UNTRACED}:' || transaction FROM pg_prepared_xacts WHERE database = curr
 UNION
 SELECT '{UNTRACED}:' || oldest FROM txid_snapshot_xmin(txid_current_snapshot()) oldest
 WHERE pg_is_in_recovery() AND age(mod(oldest, 4294967296)::text::xid) > 0"""
+# By its offsets, since one zone has many names.
+SESSION_ZONE = """
+SELECT md5(string_agg(extract(timezone FROM moment)::int::text, ',' ORDER BY moment))
+FROM generate_series(timestamptz '1970-01-01 00:00Z', '2026-01-01 00:00Z', interval '720 hours') moment"""
 #: Without a length these names mean a length of one.
 _OF_ANY_LENGTH = {"character": "bpchar", "character[]": "bpchar[]", "bit": "varbit"}
 

@@ -1,6 +1,7 @@
 """One run's use of a PostgreSQL database."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from lakemark.selection.relations import Column
 from lakemark.selection.tree import Read
@@ -10,7 +11,7 @@ from lakemark.sources.sql.postgres import catalogue
 from lakemark.sources.sql.postgres.clock import read_clock
 from lakemark.sources.sql.postgres.connections import Connections
 from lakemark.sources.sql.postgres.copy import CopyReader
-from lakemark.sources.sql.postgres.dialect import PostgresDialect
+from lakemark.sources.sql.postgres.dialect import SESSION_ZONE, PostgresDialect
 from lakemark.sources.sql.postgres.slicing import cut
 from lakemark.sources.sql.session import Context, SqlSession
 
@@ -34,6 +35,10 @@ class PostgresSession(SqlSession):
 
     def links(self) -> list[Link]:
         return catalogue.links(self._connections)
+
+    @cached_property
+    def session_zone(self) -> str | None:
+        return str(self._connections.query(SESSION_ZONE)[0][0])
 
     def clock(self) -> Clock:
         return self._begin(patient=True)
