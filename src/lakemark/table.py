@@ -15,10 +15,11 @@ from lakemark.runs.corrections import error_stack, load_corrections
 from lakemark.runs.environment import Environment
 from lakemark.runs.feeding import load_rows
 from lakemark.runs.maintenance import maintain_if_due
+from lakemark.runs.undoing import checked_undoing
 from lakemark.store.draft import Draft, drafting, lake_faults
 from lakemark.store.inbound import activate_waiting
 from lakemark.store.recovery import require_intact
-from lakemark.store.rollback import requests_to_undo, roll_back
+from lakemark.store.rollback import roll_back
 from lakemark.store.views import Views
 
 
@@ -118,11 +119,13 @@ class Table:
 
     def rollback_preview(self, request: int) -> list[RequestInfo]:
         """The requests that a rollback would undo."""
-        return [each.info for each in requests_to_undo(self._ledger, self._views().entry, request)]
+        undone = checked_undoing(self._environment, self._ledger, self._views().entry, request)
+        return [each.info for each in undone]
 
     def rollback(self, request: int) -> RequestInfo:
         """Undo the request and all later ones, and put the watermarks back."""
         with self._changing() as draft:
+            checked_undoing(self._environment, self._ledger, draft.entry, request)
             return roll_back(draft, request)
 
     def errors(self) -> pa.Table:

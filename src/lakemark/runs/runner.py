@@ -20,6 +20,7 @@ from lakemark.runs.environment import Environment, Options
 from lakemark.runs.execution import execute
 from lakemark.runs.journal import announcer, journal
 from lakemark.runs.maintenance import maintain_if_due
+from lakemark.runs.moves import follow_moves
 from lakemark.runs.plan_report import describe_plan
 from lakemark.runs.planning import is_afresh, plan_run
 from lakemark.runs.survey import surveyed
@@ -175,6 +176,7 @@ class Runner:
                 workshop.announce("planning", None)
                 plan = plan_run(survey, options, condition)
                 with plan.resumption.kept_after_interruption():
+                    follow_moves(plan, draft)
                     result = execute(plan, draft)
                     draft.commit()
             maintain_if_due(environment, draft)

@@ -1,7 +1,7 @@
 """What a source has to provide. Only `Source.open`, `Session.describe` and `Session.reader` are required."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import field
 from datetime import UTC, datetime, tzinfo
 from pathlib import Path
@@ -108,6 +108,8 @@ class Delta:
     repeatable: bool = True
     #: The position in a few words, for `status`.
     watermark: str | None = None
+    #: The new labels of files that were loaded before and have moved since, by their former ones.
+    moves: Mapping[str, str] = field(default_factory=dict)
 
 
 @frozen
@@ -118,6 +120,8 @@ class Memory:
     columns: tuple[Column, ...] = ()
     #: Records of mode A have come, so a record that is sent twice may count twice.
     has_differences: bool = False
+    #: The position that a reload has set aside. It still tells in which order things came.
+    set_aside: Position = field(default_factory=dict)
 
 
 @frozen
@@ -207,6 +211,12 @@ class Source(ABC):
     def identity(self, sync: SyncConfig) -> str:
         """What the sync reads from, free of secrets. When it changes, the saved watermark no longer counts."""
         return f"{self.config.type}:{sync.object}"
+
+    def lost_files(
+        self, sync: SyncConfig, restored: Position, loads: Iterable[tuple[Position, Position]], now: Position
+    ) -> list[str]:
+        """What would not come again if `loads`, each from one position to another, were undone to `restored`."""
+        return []
 
     def objects(self, pattern: str | None, kind: str | None, context: str | None) -> list[SourceObject]:
         """Objects whose name starts with `pattern`, or fits its `*` wildcards, without regard to case."""

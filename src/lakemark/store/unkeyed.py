@@ -1,11 +1,14 @@
 """Tables in append and snapshot mode. Their files carry `_request` and `_record` beyond the table's schema."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakemark.columns import own
+from lakemark.columns.types import with_column
 from lakemark.frozen import frozen
 from lakemark.lake.entry import DataFile, Layout, WaitingLoad
 from lakemark.results import RequestInfo
@@ -67,6 +70,25 @@ def append(
         # What went is not logged, so whoever follows this table has to read it anew.
         draft.update(baseline=request.request)
     return request
+
+
+def relabel(draft: Draft, sync: str, portion: Portion, moves: Mapping[str, str]) -> None:
+    """Give rows their file's new name. A file that is moved over another replaces that one's rows."""
+    before, moved = draft.entry.rows, replace(portion, labels=frozenset(moves))
+    _remove(draft, replace(portion, labels=frozenset(moves.values() - moves.keys())))
+    removed, files = before - draft.entry.rows, draft.entry.files
+    touched = [file for file in files if moved.touches(file)]
+    if touched or removed:
+        change = partial(_relabelled, moved, moves)
+        renamed = restage(draft, "renaming", touched, file_schema(draft.entry.layout), change).files
+        request = draft.open_request("load", "done", 0, sync=sync, deleted=removed).info
+        kept = (file for file in files if not moved.touches(file))
+        draft.update(files=(*kept, *renamed), baseline=request.request)
+
+
+def _relabelled(moved: Portion, moves: Mapping[str, str], rows: pa.Table) -> pa.Table:
+    names = pa.array(list(moves.values())).take(pc.index_in(rows[own.FILE], pa.array(list(moves))))
+    return with_column(rows, own.FILE, pc.if_else(moved.mask(rows), names, rows[own.FILE]))
 
 
 def _remove(draft: Draft, portion: Portion) -> None:

@@ -1,8 +1,7 @@
 """Files in a folder, local or in an object store. Each is loaded when it is new or has changed."""
 
 import logging
-from collections.abc import Iterator
-from datetime import UTC, datetime
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
 
@@ -11,18 +10,19 @@ import pyarrow as pa
 from lakemark.columns.types import parse_type, type_name
 from lakemark.config.sources import FilesConfig
 from lakemark.config.sync import SyncConfig
-from lakemark.errors import ConfigError, SourceError
+from lakemark.errors import ConfigError, Refused, SourceError
 from lakemark.lake.storage import Storage, Stored, open_storage
 from lakemark.names import suggestion
 from lakemark.selection.relations import Column, Description, Relation
 from lakemark.selection.tree import Read
 from lakemark.sources.files.bundles import bundled, readers_by_file
 from lakemark.sources.files.columns import TEXT, choose_columns, mentioned_names, merges, stated_types
-from lakemark.sources.files.folder import digest, find_files, matching, stamp
+from lakemark.sources.files.folder import find_files, matching
 from lakemark.sources.files.formats.blocks import Layout, loose
 from lakemark.sources.files.postings import summed_once
 from lakemark.sources.files.reading import FileReader
 from lakemark.sources.files.survey import Survey, pair_names, survey_file
+from lakemark.sources.files.tracking import Loaded, Tracker
 from lakemark.sources.protocol import (
     LINE,
     NO_VALUE_YET,
@@ -60,6 +60,12 @@ class FilesSource(Source):
         # Files are known by name and content, so another pattern or a moved folder changes nothing.
         return "files"
 
+    def lost_files(
+        self, sync: SyncConfig, restored: Position, loads: Iterable[tuple[Position, Position]], now: Position
+    ) -> list[str]:
+        tracker = Tracker(self.storage, sync, find_files(self.storage, sync.object or ""), restored)
+        return sorted(set(tracker.cannot_give(loads, now)))
+
     def objects(self, pattern: str | None, kind: str | None, context: str | None) -> list[SourceObject]:
         wanted = (pattern or "").lower() + ("" if "*" in (pattern or "") else "*")
         return [
@@ -70,7 +76,7 @@ class FilesSource(Source):
 
 
 class FilesSession(Session):
-    """The position holds `STAMP DIGEST` by the name of each file ever loaded, and `_RESTING`."""
+    """The position holds a `Loaded` by the name of each file ever loaded, and `_RESTING`."""
 
     delta_only = True
     numbers_lines = True
@@ -86,10 +92,8 @@ class FilesSession(Session):
             described.setdefault(name, Column(name, parse_type(kind), hint=hint))
         self.known = tuple(described.values())
         self.layout = _layout(sync, self.known)
-        self._now = datetime.now(UTC)
         self._bundled: dict[tuple[str, ...], list[Survey]] = {}
         self._single: dict[str, Survey] = {}
-        self._digests: dict[str, str] = {}
         self._room = _KEPT_BYTES
 
     def describe(self, relation: Relation) -> Description:
@@ -99,10 +103,13 @@ class FilesSession(Session):
         return partial(_one_after_another, [part.reader for part in self.delta(read, {}).parts])
 
     def delta(self, read: Read, position: Position) -> Delta:
-        due = self._fresh if position is self.memory.position else self._due(position)
+        tracker = self._tracker
+        due = tracker.due(anew=not position)
         surveys = self._surveys(due)
+        # A preview stores nothing, and should not have to hash every file.
+        entries = {} if read.limit else tracker.entries(anew=not position)
         parts = [
-            self._part(stored, reader, rows, position, is_stored=not read.limit)
+            self._part(stored, reader, rows, entries.get(stored.path), resumed=bool(position))
             for survey, gaps in zip(surveys, self._gaps(surveys, read, bool(position)), strict=True)
             for stored, reader, rows in readers_by_file(
                 FileReader(
@@ -110,30 +117,32 @@ class FilesSession(Session):
                 )
             )
         ]
-        # A file that was only touched gets its new stamp, so that it is not compared again.
+        # A file that was touched or moved gets its new stamp, so that it is not compared again.
+        # One that is due keeps its place in the order, even if this run stops short of it.
         names = {stored.path for stored in due}
-        patch: dict[str, object] = {
-            stored.path: " ".join([stamp(stored), *position[stored.path].split()[1:]])
-            for stored in self._ripe
-            if stored.path in self._digests and stored.path not in names
+        patch = (tracker.left_behind() if position else {}) | {
+            path: list(entry._replace(stamp="") if path in names else entry)
+            for path, entry in entries.items()
+            if path in tracker.known
         }
         if self._resting or _RESTING in position:
             patch[_RESTING] = [[c.name, type_name(c.type), c.hint] for c in self._resting] or None
         return Delta(
             tuple(parts),
             position=patch,
-            complete=not position and len(self._ripe) == len(self._files),
-            watermark=(due or self._ripe)[-1].path if self._ripe else None,
+            complete=not position and len(tracker.ripe) == len(tracker.files),
+            watermark=(due or tracker.ripe)[-1].path if tracker.ripe else None,
+            moves=tracker.moves,
         )
 
     def has_lost_rows(self) -> bool:
-        return bool(self.memory.position.keys() - {_RESTING} - {stored.path for stored in self._files})
+        return bool(self.memory.position and self._tracker.lost)
 
     def explain(self, read: Read) -> str:
         return f"read the new and changed files {self.storage.uri(self.pattern)}"
 
     @cached_property
-    def _files(self) -> list[Stored]:
+    def _tracker(self) -> Tracker:
         files = find_files(self.storage, self.pattern)
         # Once files have come, an empty folder only means that they were cleared away.
         if not files and not matching(self.memory.position, self.pattern):
@@ -143,20 +152,15 @@ class FilesSession(Session):
                 suggestion(self.pattern, names)
                 or "The folder is empty or missing. Check the source's `path`.",
             )
-        return files
-
-    @cached_property
-    def _ripe(self) -> list[Stored]:
-        age = self.sync.format.min_age
-        return [stored for stored in self._files if not age or stored.modified <= self._now - age]
+        return Tracker(self.storage, self.sync, files, self.memory.position or self.memory.set_aside)
 
     @cached_property
     def _fresh(self) -> list[Stored]:
-        return self._due(self.memory.position)
+        return self._tracker.due(anew=not self.memory.position)
 
     @cached_property
     def _columns(self) -> tuple[Column, ...]:
-        due = self._fresh or ([] if self.memory.columns else self._ripe or self._files[:1])
+        due = self._fresh or ([] if self.memory.columns else self._tracker.ripe or self._tracker.files[:1])
         return choose_columns(self.known, self._surveys(due), self.sync)
 
     @cached_property
@@ -175,30 +179,29 @@ class FilesSession(Session):
         needed = set(map(loose, mentioned_names(self.sync)))
         return [c for c in self._columns if c.name not in present and loose(c.name) not in needed]
 
-    def _due(self, position: Position) -> list[Stored]:
-        return [stored for stored in self._ripe if not self._is_loaded(stored, position.get(stored.path))]
-
-    def _is_loaded(self, stored: Stored, entry: str | None) -> bool:
-        if entry is None:
-            return False
-        last_stamp, last_digest, *_ = entry.split()
-        return last_stamp == stamp(stored) or last_digest == self._digest(stored)
-
     def _part(
-        self, stored: Stored, reader: Reader, rows: int, position: Position, *, is_stored: bool
+        self, stored: Stored, reader: Reader, rows: int, entry: Loaded | None, *, resumed: bool
     ) -> Part:
-        # A preview stores nothing, and should not have to hash every file.
-        entry = {stored.path: f"{stamp(stored)} {self._digest(stored)}"} if is_stored else {}
-        has_sums = "sum" in (self.sync.measures or {}).values()
-        if entry and merges(self.sync) and (has_sums or (self.sync.measures and self.sync.record_mode)):
-            last_entry = position.get(stored.path, "") if has_sums or self.memory.has_differences else ""
-            reader = partial(summed_once, reader, stored.path, entry[stored.path], last_entry)
-        return Part(reader, stored.path, entry, rows, is_file=True)
-
-    def _digest(self, stored: Stored) -> str:
-        if stored.path not in self._digests:
-            self._digests[stored.path] = digest(self.storage, stored)
-        return self._digests[stored.path]
+        if entry is None:
+            return Part(reader, stored.path, {}, rows, is_file=True)
+        sync, tracker = self.sync, self._tracker
+        has_sums = "sum" in (sync.measures or {}).values()
+        adds_up = has_sums or self.memory.has_differences or not merges(sync)
+        if resumed and rows and (origin := tracker.possible_origin(stored, adds_up=adds_up)):
+            raise Refused(
+                f"The file {stored.path} equals {origin}, which was loaded and is gone, but has another name "
+                "and time. It may be that file, whose records would then be loaded twice.",
+                f"If it is, name it {origin} again, or move it out of the folder. "
+                f"If its records are new, put a copy back as {origin} for one run.",
+            )
+        if merges(sync) and (has_sums or (sync.measures and sync.record_mode)):
+            # A file without records leaves the sample as it was.
+            last = tracker.last.get(stored.path, Loaded()).sample if resumed else ""
+            is_replayed = stored.path in tracker.known
+            entry = entry._replace(sample=last)
+            checked = last if adds_up and not is_replayed else ""
+            reader = partial(summed_once, reader, sync, stored.path, entry, checked)
+        return Part(reader, stored.path, {stored.path: list(entry)}, rows, is_file=True)
 
     def _surveys(self, files: list[Stored]) -> list[Survey]:
         if (names := tuple(stored.path for stored in files)) not in self._bundled:
