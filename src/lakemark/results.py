@@ -136,6 +136,7 @@ class Difference:
 @dataclass(frozen=True)
 class Verification:
     sync: str
+    #: The sync's rows in the table.
     rows: int
     missing: int
     extra: int
@@ -145,6 +146,8 @@ class Verification:
     #: The first differences; the counts above cover them all.
     examples: list[Difference]
     repaired: bool = False
+    #: What to do about the differences that are left.
+    advice: str = ""
 
     @property
     def equal(self) -> bool:

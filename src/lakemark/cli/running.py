@@ -173,11 +173,7 @@ def _print_verification(found: Verification) -> None:
     )
     if (more := found.missing + found.extra + found.changed - len(found.examples)) > 0:
         output.say(f"and {more:,} more")
-    output.say(
-        "\nRepaired."
-        if found.repaired
-        else f"\nTo mend the table: lakemark verify {found.sync} --repair, or run --full"
-    )
+    output.say("\n" + (f"Repaired. {found.advice}".strip() if found.repaired else found.advice))
 
 
 def serve(

@@ -5,13 +5,15 @@ from dataclasses import replace
 import pyarrow as pa
 
 from lakemark.columns import own
-from lakemark.columns.keys import positions_in
 from lakemark.errors import Refused
 from lakemark.results import Difference, Verification
+from lakemark.runs.bad_records import never_diverted, sparing_corrected_keys
 from lakemark.runs.definition import changed_parts, definition_of, key_has_changed
 from lakemark.runs.deletes import check_share, question_for, read_keys
+from lakemark.runs.diverting import stacked
 from lakemark.runs.environment import Environment, Options
 from lakemark.runs.harvest import Harvest
+from lakemark.runs.moves import follow_moves
 from lakemark.runs.planning import Plan, plan_run
 from lakemark.runs.read_rules import hashing_against_table, rules_for
 from lakemark.runs.repeats import drop_repeats, repeats_in_table
@@ -38,10 +40,13 @@ def verify(
             adopt_rows(draft)
         with surveyed(environment, name, sync, draft.entry, options.parameters) as survey:
             plan = _plan(survey, options, repair=repair)
+            if not repair:
+                follow_moves(plan, draft)
             source = _read_source(plan, draft, repair=repair)
             answer = (_verify_keyed if draft.entry.layout.key else _verify_unkeyed)(
                 plan, draft, source, repair
             )
+            advice, is_mendable = _advice(plan, answer, repair=repair)
         differs = bool(answer.missing or answer.extra or answer.changed)
         if repair:
             if differs:
@@ -49,29 +54,60 @@ def verify(
                 draft.set_state(name, replace(draft.entry.syncs[name], seen=(), seen_columns=None))
             draft.commit()
     found = (answer.missing, answer.extra, answer.changed, dict(answer.columns), answer.examples)
-    return Verification(name, source.records, *found, repaired=repair and differs)
+    if not differs:
+        return Verification(name, answer.stored, *found)
+    notes = " ".join([*draft.warnings, advice]).strip()
+    return Verification(name, answer.stored, *found, repair and is_mendable, notes)
+
+
+def _advice(plan: Plan, answer: Answer, *, repair: bool) -> tuple[str, bool]:
+    """What to do about differences, and whether a repair mends them all."""
+    survey, name = plan.survey, plan.survey.name
+    if not repair and (refusal := _why_no_repair(survey)):
+        return refusal.advice, False
+    if answer.extra and survey.design.mode == "append":
+        return f"Replace the rows with `lakemark run {name} --full`.", False
+    if answer.extra and survey.design.mode == "merge" and survey.sync.deletes == "never":
+        return (
+            "A repair mends only missing and changed rows: under `deletes: never` the extra ones stay.",
+            False,
+        )
+    return "" if repair else f"To mend the table: lakemark verify {name} --repair, or run --full", True
+
+
+def _why_no_repair(survey: Survey) -> Refused | None:
+    design, name = survey.design, survey.name
+    if "transformation" in changed_parts(survey):
+        return Refused(
+            f"The formulas or the protection of `{name}` have changed.", "Run the sync, then repair it."
+        )
+    if survey.session.has_lost_rows():
+        return Refused(
+            f"Some files that `{name}` loaded are gone, so a repair would undo their rows.",
+            "Put back the files that were moved away, and verify again.",
+        )
+    if design.layout.aggregates("sum", "min", "max") or (design.adds_up and survey.uses_delta):
+        return Refused(
+            f"A repair of `{name}` could count rows again that its next run brings.", _reload(name)
+        )
+    if design.mode == "append" and survey.state.error_stack:
+        return Refused(
+            f"A repair of `{name}` could append records that also wait in the error stack.",
+            "Correct or discard those first, with `lakemark errors`.",
+        )
+    return None
+
+
+def _reload(name: str) -> str:
+    return f"Reload it with `lakemark run {name} --full`."
 
 
 def _plan(survey: Survey, options: Options, *, repair: bool) -> Plan:
     design, name = survey.design, survey.name
     if key_has_changed(survey) or not set(design.shape.schema.names) <= set(survey.entry.layout.schema.names):
         raise Refused(f"The key or the columns of `{name}` have changed.", "Run the sync, then verify it.")
-    if repair and "transformation" in changed_parts(survey):
-        raise Refused(
-            f"The formulas or the protection of `{name}` have changed.", "Run the sync, then repair it."
-        )
-    reload = f"Reload it with `lakemark run {name} --full`."
-    if repair and (design.layout.aggregates("sum", "min", "max") or (design.adds_up and survey.uses_delta)):
-        raise Refused(f"A repair of `{name}` could count rows again that its next run brings.", reload)
-    if repair and design.mode == "append" and survey.state.error_stack:
-        raise Refused(
-            f"A repair of `{name}` could append records that also wait in the error stack.",
-            "Correct or discard those first, with `lakemark errors`.",
-        )
-    if repair and survey.session.has_lost_rows():
-        raise Refused(
-            f"Some files that `{name}` loaded are gone, so a repair would undo their rows.", "Put them back."
-        )
+    if repair and (refusal := _why_no_repair(survey)):
+        raise refusal
     # A changed definition shows as differences, and is no reason to refuse.
     definition, state = definition_of(survey), survey.state
     keeps_start = "increment" not in changed_parts(survey) and not survey.uses_delta
@@ -88,9 +124,20 @@ def _plan(survey: Survey, options: Options, *, repair: bool) -> Plan:
     )
     if not plan.is_repeatable:
         raise Refused(
-            f"`{name}` reads a queue, which cannot be read from the start without ending its delta.", reload
+            f"`{name}` reads a queue, which cannot be read from the start without ending its delta.",
+            _reload(name),
         )
+    if plan.delta and _has_full_files(plan) and sync.on_empty == "keep":
+        # An empty file has left the table as it was.
+        parts = tuple(part for part in plan.delta.parts if part.estimated_rows != 0)
+        return replace(plan, delta=replace(plan.delta, parts=parts))
     return plan
+
+
+def _has_full_files(plan: Plan) -> bool:
+    """The newest file holds all the keys that there are."""
+    parts = plan.delta.parts if plan.delta else ()
+    return bool(parts) and parts[-1].is_file and plan.delete_interval is not None
 
 
 def _read_source(plan: Plan, draft: Draft, *, repair: bool) -> Harvest:
@@ -114,30 +161,34 @@ def _compared_columns(plan: Plan, draft: Draft) -> tuple[str, ...]:
 
 def _verify_keyed(plan: Plan, draft: Draft, source: Harvest, repair: bool) -> Answer:
     sync, question = plan.survey.sync, question_for(plan, draft)
-    unloadable = rules_for(plan, draft).keys_in(source.diverted(draft.storage))
-    stacked = question.diverted
-    if unloadable:
-        question = replace(question, diverted=pa.concat_tables([unloadable, *([stacked] if stacked else [])]))
+    passes, bad = source.passes(), source.diverted(draft.storage)
+    if _has_full_files(plan):
+        *earlier, last = source.results
+        passes = [*replace(source, results=earlier).passes(), last.staged]
+        bad = replace(source, results=[last]).diverted(draft.storage)
+        question = replace(question, last_is_full=True)
+    rules, waiting = rules_for(plan, draft), question.diverted
+    if unloadable := rules.keys_in(bad):
+        question = replace(question, diverted=pa.concat_tables([unloadable, *([waiting] if waiting else [])]))
+    if bad and len(bad) > len(unloadable or ()):
+        question = sparing_corrected_keys(plan, draft, bad, question)
     if plan.survey.session.has_lost_rows() and plan.delete_interval is None:
         question = replace(question, spared=every_row)
-    answer = compare(
-        draft, source.passes(), replace(question, columns=_compared_columns(plan, draft), collect=repair)
-    )
+    answer = compare(draft, passes, replace(question, columns=_compared_columns(plan, draft), collect=repair))
     if answer.extra and not plan.delta and plan.whole != plan.widest:
         # A stored row from before `start`, or one that a moving filter has passed, is not an extra one.
         wider = compare(draft, read_keys(plan, draft, plan.widest).passes(), question)
         examples = [example for example in answer.examples if example.kind != "extra"]
         examples += [example for example in wider.examples if example.kind == "extra"]
         answer = replace(answer, extra=wider.extra, deletes=wider.deletes, examples=examples)
-    if unloadable:
-        # They have bad values, and no run has put them on the error stack.
-        unknown = (
-            unloadable.filter(positions_in(unloadable, stacked, stacked.schema.names) < 0)
-            if stacked
-            else unloadable
-        )
-        answer.missing += len(unknown)
-        answer.examples += [Difference(key, "missing") for key in unknown[:EXAMPLES].to_pylist()]
+    if unloadable and (unseen := never_diverted(plan, draft, bad, waiting)):
+        keys = rules.shape.keys(unseen, rules.key)
+        answer.missing += len(keys)
+        answer.examples += [Difference(key, "missing") for key in keys[:EXAMPLES].to_pylist()]
+        if repair:
+            state = draft.entry.syncs[plan.survey.name]
+            stack = (*state.error_stack, *stacked(draft, unseen))
+            draft.set_state(plan.survey.name, replace(state, error_stack=stack))
     if repair:
         deletes = Staged(() if sync.deletes == "never" else answer.deletes)
         if deletes.rows:

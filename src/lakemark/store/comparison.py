@@ -43,6 +43,8 @@ class Question:
     restart: bool = False
     #: Stage the source's rows that the table lacks or holds differently.
     collect: bool = False
+    #: The source's last pass is a full file, so the keys that it lacks are gone.
+    last_is_full: bool = False
 
 
 @dataclass
@@ -74,6 +76,9 @@ class CompareRange:
     def __call__(self, tick: Tick) -> Answer:
         question, key = self.question, self.layout.key
         source = self._after(self.layout.schema.empty_table(), slice(self.source_passes))
+        if question.last_is_full:
+            last = self._after(source[:0], slice(self.source_passes - 1, self.source_passes))
+            source = source.filter(positions_in(source, last, key) >= 0)
         stored = self._after(
             self.keys.stored(self.stage.storage, self.layout.schema, key), slice(self.source_passes, None)
         )

@@ -50,7 +50,8 @@ def compare_unkeyed(
             FULL JOIN (FROM unequal WHERE __surplus < 0) theirs ON {paired}"""
         )
         counts = dict(pairs.aggregate("kind, sum(times)").fetchall())
-        answer = Answer(0, counts.get("missing", 0), counts.get("extra", 0), counts.get("changed", 0))
+        [(stored,)] = connection.execute(f"SELECT count(*) FROM stored {own_rows}", owner).fetchall()
+        answer = Answer(stored, counts.get("missing", 0), counts.get("extra", 0), counts.get("changed", 0))
         sums = ", ".join(f"count_if(differs[{index + 1}])" for index in range(len(columns)))
         totals = pairs.filter("kind = 'changed'").aggregate(sums).fetchall()[0]
         answer.columns = +Counter({name: total or 0 for name, total in zip(columns, totals, strict=True)})
