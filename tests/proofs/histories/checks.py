@@ -91,9 +91,7 @@ def _rows_match(history, name, rows, where, was_full):
 def _diverted_keys(history, name):
     records = [row for row in history.project.table("t").errors().to_pylist() if row["_sync"] == name]
     repeated = _repeated(_count(records, "id", "ver"))
-    # A known limit: an appended table does not recognise a record that it now protects in another way.
-    may_repeat = history.design.kind == "append" and history.protection_changed
-    assert not repeated or may_repeat, f"diverted twice: {repeated}"
+    assert not repeated, f"diverted twice: {repeated}"
     return {int(record["id"]) for record in records}
 
 
