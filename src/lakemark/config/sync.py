@@ -103,6 +103,10 @@ class FileFormat(Settings):
     short_rows: bool | None = Field(
         default=None, description="Whether a row may leave out its last values. Default: between tabs."
     )
+    totals: bool | None = Field(
+        default=None,
+        description="Whether a last row that looks like totals is left out. Default: if it adds up.",
+    )
     sheet: Annotated[str | int, BeforeValidator(natural)] | None = Field(
         default=None, description="The sheet of a workbook, by name or number."
     )

@@ -100,3 +100,15 @@ def test_what_may_be_totals_stops_the_run(drop, file_of, text):
 
 def test_labelled_totals_stop_a_large_file(drop, small_blocks):
     assert "totals on line 202" in drop.refuse("a.csv", "ref,n\n" + "A,2\n" * 200 + "Total,400\n")
+
+
+@pytest.mark.parametrize(("totals", "count"), [(True, 2), (False, 3)])
+def test_a_key_settles_a_last_row_that_is_in_doubt(drop, totals, count):
+    content = "ref,n\nA,10.50\nB,20.00\nGrand Total,99.00\n"
+    assert "`format: {totals: true}`" in drop.refuse("a.csv", content)
+    assert drop.define(object="a.csv", format={"totals": totals}).run().inserted == count
+
+
+def test_a_file_without_the_stated_totals_loses_no_record(drop):
+    drop.put("a.csv", "ref,n\nA,10.50\nB,20.00\nC,30.50\n")
+    assert drop.define(object="a.csv", format={"totals": True}).run().inserted == 3

@@ -29,11 +29,15 @@ def column_names(header: Sequence[str]) -> list[str]:
 def records(blocks: Iterator[Block], header: Sequence[str], layout: Layout) -> Iterator[Block]:
     """Blocks of cells, less their padding and the rows that are no records."""
     held = first = _tidy(next(blocks), header, layout)
+    has_totals = layout.format.totals
     for block in blocks:
         if len((block := _tidy(block, header, layout)).lines):
-            yield checked_for_subtotals(held) if held is first else held
+            yield checked_for_subtotals(held) if held is first and has_totals is not False else held
             held = block
-    yield checked_for_subtotals(without_totals(held, is_whole=held is first))
+    if has_totals is False:
+        yield held
+    else:
+        yield checked_for_subtotals(without_totals(held, is_whole=held is first, is_stated=bool(has_totals)))
 
 
 def _tidy(block: Block, header: Sequence[str], layout: Layout) -> Block:

@@ -40,15 +40,18 @@ def may_hold_totals(block: Block) -> bool:
     return False
 
 
-def without_totals(block: Block, *, is_whole: bool) -> Block:
+def without_totals(block: Block, *, is_whole: bool, is_stated: bool) -> Block:
     """The last block of a file, which `is_whole` if it is the first too."""
     count = end = len(block.lines)
     while end > max(count - _FOOTER_ROWS, 1) and _is_footer([cell for _, cell in _row(block, end - 1)]):
         end -= 1
     table = block if end == count else _first_rows(block, end)
-    if end < 2 or not _ends_with_totals(table, is_whole=is_whole):
+    if end < 2:
         return block
-    if end < count and not _is_apart(block, end):
+    is_total = _ends_with_totals(table, is_whole=is_whole)
+    if is_total is False and not (is_stated and _LABEL.fullmatch(_row(table, -1)[0][1])):
+        return block
+    if not is_stated and (is_total is None or (end < count and not _is_apart(block, end))):
         raise _unproven(table)
     what = "which was left out" if end == count else "which was left out with the footer below it"
     notice = f"ends with a row of totals on line {table.lines[-1]}, {what}."
@@ -74,20 +77,21 @@ def checked_for_subtotals(block: Block) -> Block:
     if is_total:
         raise Unreadable(
             f"has subtotals among its records, such as `{labels[row]}` on line {block.lines[row]}.",
-            "Export it without totals and subtotals.",
+            "Export it without totals and subtotals. If that is a record, set `format: {totals: false}`.",
         )
     return block
 
 
-def _ends_with_totals(block: Block, *, is_whole: bool) -> bool:
+def _ends_with_totals(block: Block, *, is_whole: bool) -> bool | None:
+    """None where the last row may as well be a record."""
     (labels, label), *others = row = _row(block, -1)
     sums = [values for values, cell in others if numbers.form_of(cell)]
     if not others or not _LABEL.fullmatch(label):
-        if _ends_with_bare_totals(block, row, is_whole=is_whole):
-            return True
+        if (is_total := _ends_with_bare_totals(block, row, is_whole=is_whole)) is not False:
+            return is_total
         is_named = _LABEL_START.match(label) and len(labels) > 2
         if is_named and any(_is_amount(v[-1].as_py()) and numbers.ends_with_sum(v) for v in sums):
-            raise _unproven(block)
+            return None
         return False
     # A supplier may be called Total, so the label alone proves nothing.
     is_new = label not in labels[:-1].to_pylist()
@@ -98,11 +102,11 @@ def _ends_with_totals(block: Block, *, is_whole: bool) -> bool:
     if (has_gaps and len(sums) == len(others)) or (
         is_new and any(is_likely or numbers.ends_with_sum(values) for values in sums)
     ):
-        raise _unproven(block)
+        return None
     return False
 
 
-def _ends_with_bare_totals(block: Block, row: Row, *, is_whole: bool) -> bool:
+def _ends_with_bare_totals(block: Block, row: Row, *, is_whole: bool) -> bool | None:
     """SAP gives the totals in a workbook no label: only that row has no first value, and it has sums and units."""
     first = next(values for name, values in block.columns.items() if name not in block.unnamed)
     if len(first) < 3 or first.null_count != 1 or first[-1].is_valid:
@@ -113,7 +117,7 @@ def _ends_with_bare_totals(block: Block, row: Row, *, is_whole: bool) -> bool:
         return False
     if is_whole and all(_belongs_to_totals(values, cell) for values, cell in row):
         return True
-    raise _unproven(block)
+    return None
 
 
 def _belongs_to_totals(values: pa.Array, cell: str) -> bool:
@@ -164,5 +168,5 @@ def _unproven(block: Block) -> Unreadable:
     checked_for_subtotals(_first_rows(block, len(block.lines) - 1))
     return Unreadable(
         f"seems to end with a row of totals on line {block.lines[-1]}, which may as well be a record.",
-        "Export it without that row. If it is a record, move it above another.",
+        "Set `format: {totals: true}` to leave it out, or `format: {totals: false}` to load it.",
     )
