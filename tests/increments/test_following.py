@@ -257,3 +257,15 @@ def test_items_stay_when_a_date_function_leaves_their_header_behind(sap):
     sap.execute("update vbak set erdat = '2020-01-01' where vbeln = '70'")
     stamp(sap, 70)
     assert (sap.run().deleted, sap.run(full=True).deleted) == (0, 0)
+
+
+@pytest.mark.parametrize("mend", ["comparison", "full", "repair"])
+def test_every_check_agrees_on_a_header_that_left_the_filter_unstamped(sap, mend):
+    deletes = "always" if mend == "comparison" else None
+    sap.define("vbap", incremental=TWIN | {"filter": "auart=TA"}, deletes=deletes)
+    sap.run()
+    sap.execute("update vbak set auart = 'RE' where vbeln = '70'")
+    assert sap.project.verify("vbap", repair=mend == "repair").extra == 3
+    sap.run(full=mend == "full")
+    assert set(sap.frame("vbap")["vbeln"]) == {"71"}
+    assert sap.project.verify("vbap").extra == 0

@@ -138,7 +138,7 @@ def _compare_keys(plan: Plan, draft: Draft, question: Question, passes: Sequence
         return Settlement()
     deletes = _guarded(plan, vanished, trusted=not found)
     missed = vanished if plan.whole == plan.widest or plan.is_complete else ask(plan.whole, with_marks)[0]
-    count = Staged(missed.corrections).rows if not draft.entry.layout.aggregates("sum") else 0
+    count = Staged(missed.corrections).rows if not survey.design.layout.aggregates("sum") else 0
     fetched = _fetch(plan, draft, Staged(missed.corrections)) if count else None
     loaded = fetched.passes() if fetched else []
     count = min(count, sum(staged.rows for staged in loaded))

@@ -130,7 +130,7 @@ class Plan:
     def widest(self) -> Read:
         """Every row that the table may hold: also those before `start`, and those that a moving filter has passed."""
         survey, points = self.survey, self.window.start_points
-        where = fixed_filter(survey.sync, survey.description)
+        where = all_of(fixed_filter(survey.sync, survey.description), self.window.required)
         return replace(
             self.read, relation=survey.relation_at(points[2]) if points else self.read.relation, where=where
         )
