@@ -36,7 +36,8 @@ def summed_once(
             if compared is None:
                 core = _key_and_amounts(sync, [name for name in item.schema.names if name != LINE.name])
                 references = [name for name in item.schema.names if name not in core and _tells(item, name)]
-                samples = [_sample(item, names) for names in (core, core + references)]
+                plain = _sample(item, core)
+                samples = [plain, _sample(item, core + references) if references else plain]
                 yield Reached({path: list(entry._replace(sample=json.dumps([references, *samples])))})
                 has_them = all(_is_filled(item, name) for name in last_references)
                 compared = core + last_references if has_them else core
