@@ -126,10 +126,11 @@ def _state_before(draft: Draft, sync: str, load: Request) -> SyncState:
             # The old definition must not pass for that of the rows.
             return replace(state, definition=state.definition | {"set of columns": "changed"})
         return state
-    if draft.entry.layout.aggregates("sum"):
+    state = draft.entry.syncs[sync]
+    # A sync without a watermark reads all rows on every run, and starts its sums again.
+    if draft.entry.layout.aggregates("sum") and state.position:
         raise _too_old(load.info.request, "the watermark from before it is past `retention`")
     # Without the old watermark the next run has to read everything, as after a changed definition.
-    state = draft.entry.syncs[sync]
     return replace(state, definition=state.definition | {LOST_WATERMARK: "lost"}, watermark=None)
 
 
