@@ -141,7 +141,8 @@ def surveyed(
         # A delta cannot be compared by key later, so only one whole read shows which rows have gone.
         sync = sync.model_copy(update={"max_rows_per_run": None})
     source = environment.source(sync.source)
-    memory = Memory({} if afresh else state.position, outgrown or known, entry.layout.takes_differences)
+    position, set_aside = ({}, state.position) if afresh else (state.position, {})
+    memory = Memory(position, outgrown or known, entry.layout.takes_differences, set_aside)
     with source.open(sync, memory) as session:
         clock = session.clock()
         clock = replace(clock, zone=source.zone or clock.zone)

@@ -103,9 +103,11 @@ def reset_watermark(environment: Environment, name: str) -> WatermarkEntry:
         if draft.head.condition != "intact":
             discard_foreign_changes(draft)
         state = draft.entry.syncs.get(name, SyncState())
-        return _commit(
-            draft, name, replace(state, position={}, watermark=None, override="reset", partial=None), "reset"
-        )
+        source = environment.config.sources.get(environment.config.syncs[name].source)
+        # The next run sets the position aside, but reads files in the order that it records.
+        position = state.position if source and source.type == "files" else {}
+        state = replace(state, position=position, watermark=None, override="reset", partial=None)
+        return _commit(draft, name, state, "reset")
 
 
 def _commit(draft: Draft, name: str, state: SyncState, cause: str) -> WatermarkEntry:

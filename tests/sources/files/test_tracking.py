@@ -125,6 +125,14 @@ def test_a_touched_file_keeps_its_place(drop, runs_between):
     assert drop.rows("n", "z") == [(2, 1)]
 
 
+def test_a_full_run_and_a_reset_keep_the_order(drop):
+    assert january_touched(drop).run(full=True).read == 2
+    assert drop.values("n") == [2]
+    drop.project.watermark("target").reset()
+    assert drop.run().read == 2
+    assert drop.values("n") == [2]
+
+
 def test_the_order_outlasts_a_reload_in_parts(drop):
     january_touched(drop).put("mar.csv", "id,n\n1,3\n", modified=100).run()
     drop.define(**KEYED, columns={"z": "1"}, max_rows_per_run=1)
