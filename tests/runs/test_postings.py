@@ -93,3 +93,14 @@ def test_the_differences_of_one_sync_leave_another_of_its_table_free_to_be_rewou
     journal.assert_idle()
     with pytest.raises(Refused, match="a second time"):
         journal.project.watermark("t").set(ago(days=10))
+
+
+def test_a_repair_does_not_load_the_first_difference_ahead_of_the_run(journal):
+    journal.execute("update t set kind = 'N'")
+    journal.define("t", **DIFFERENCES)
+    journal.run()
+    journal.execute(f"insert into t values (4, 'c', 7, '', 'A', '{ago(seconds=0)}')")
+    with pytest.raises(Refused, match="count rows again"):
+        journal.project.verify("t", repair=True)
+    journal.run()
+    assert ("c", 7) in journal.rows("t", "plant", "n")

@@ -43,6 +43,8 @@ def verify(
             if not repair:
                 follow_moves(plan, draft)
             source = _read_source(plan, draft, repair=repair)
+            if repair and survey.design.layout.negated and any(r.has_differences for r in source.results):
+                raise _counting_again(name)
             answer = (_verify_keyed if draft.entry.layout.key else _verify_unkeyed)(
                 plan, draft, source, repair
             )
@@ -87,15 +89,17 @@ def _why_no_repair(survey: Survey) -> Refused | None:
             "Put back the files that were moved away, and verify again.",
         )
     if design.layout.aggregates("sum", "min", "max") or (design.adds_up and survey.uses_delta):
-        return Refused(
-            f"A repair of `{name}` could count rows again that its next run brings.", _reload(name)
-        )
+        return _counting_again(name)
     if design.mode == "append" and survey.state.error_stack:
         return Refused(
             f"A repair of `{name}` could append records that also wait in the error stack.",
             "Correct or discard those first, with `lakemark errors`.",
         )
     return None
+
+
+def _counting_again(name: str) -> Refused:
+    return Refused(f"A repair of `{name}` could count rows again that its next run brings.", _reload(name))
 
 
 def _reload(name: str) -> str:
