@@ -251,10 +251,12 @@ def test_without_a_cluster_the_command_starts_ray_itself(tmp_path, monkeypatch):
     erp = SmallErp(tmp_path, 10)
     project = erp.project(tmp_path / "lake")
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
     command = [sys.executable, "-m", "lakemark", "run", "--engine", "ray"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
-    assert "ray" not in done.stderr.lower()
+    # Ray says where it has put a new user's token, and nothing else.
+    assert all("auth_token" in line for line in done.stderr.lower().splitlines() if "ray" in line)
     assert stored(project) == erp.rows()
 
 
