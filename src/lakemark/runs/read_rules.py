@@ -54,7 +54,7 @@ def hashing_for(plan: Plan, draft: Draft) -> Hashing | None:
         return None
     if not known_by and window.gauge and not window.trusts_source:
         return Hashing("window", plan.hashed_names, plan.hash_secret)
-    if not (known_by or adds_up) and plan.is_complete:
+    if not (known_by or adds_up or plan.is_capped) and plan.is_complete:
         return None
     groups = [c.name for c in survey.design.shape.carried if c.source in window.grouped_by and adds_up]
     hashing = (

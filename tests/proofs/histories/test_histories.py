@@ -18,7 +18,7 @@ from tests.proofs.histories.events import choose_events
 from tests.proofs.histories.history import History
 
 #: Between them, these have every kind of table and of consumer.
-QUICK_SEEDS = [0, 2, 5, 17, 18, 19, 23, 60]
+QUICK_SEEDS = [0, 2, 5, 17, 18, 19, 23, 60, 467]
 SEEDS = range(int(os.environ.get("LAKEMARK_SEEDS", "0"))) or QUICK_SEEDS
 
 
