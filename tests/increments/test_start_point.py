@@ -171,6 +171,8 @@ def by_the_clock(lab, query, **keys):
         "select * from t where d >= %loadstartpoint%",
         'select id from other, "t" x where /* when */ %loadstartpoint% <= x."d" order by 1',
         "select id, other.d from t join other on t.d between %loadstartpoint% and '9999-12-31'",
+        "with q as (select id, d as changed from t) select id from q where changed > %loadstartpoint%",
+        "select id from t where date(d) > %loadstartpoint%",
         "with q as (select id from t where coalesce(d, d) >= %loadstartpoint%) select * from q",
     ],
 )
@@ -191,10 +193,8 @@ def test_a_window_by_the_clock_reads_a_date_all_day(lab, kind, value, query):
     "query",
     [
         "select * from t where n >= %loadstartpoint%",
-        "select id from t where coalesce(n, 0) >= %loadstartpoint%",
         "select id from t where compact >= %loadstartpoint%",
         "select id from t where dotted >= %loadstartpoint%",
-        "select id from t, (select %loadstartpoint% as since) where n >= since",
     ],
 )
 def test_a_window_by_the_clock_refuses_what_is_no_time(lab, query):
@@ -209,9 +209,24 @@ def test_a_window_by_the_clock_refuses_what_is_no_time(lab, query):
 @pytest.mark.parametrize("keys", [{}, {"fields": ["d"]}])
 @pytest.mark.parametrize("condition", ["d > %loadstartpoint%", "%loadstartpoint% < d"])
 def test_a_day_must_not_be_left_out(lab, keys, condition):
-    lab.execute("create table t (id integer, d date)")
-    by_the_clock(lab, f"select * from t where {condition}", **keys)
-    assert "`>=`" in lab.refusal("t")
+    lab.execute("create table t (id integer, d date); insert into t values (1, date('now'))")
+    by_the_clock(lab, f"select * from t where {condition}", overlap="1m", **keys)
+    lab.run()
+    lab.execute("insert into t values (2, date('now'))")
+    lab.run()
+    lab.assert_idle()
+    assert lab.rows("t", "id") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize(
+    "condition", ["coalesce(at, at) > %loadstartpoint%", "at > datetime(%loadstartpoint%)"]
+)
+def test_an_expression_over_times_gets_a_time(lab, condition):
+    lab.execute("create table t (id integer, at timestamp); insert into t values (1, datetime('now'))")
+    by_the_clock(lab, f"select id from t where {condition}")
+    lab.run()
+    lab.run()
+    assert ago(minutes=76) < start(lab) < ago(minutes=74)
 
 
 @pytest.mark.parametrize("kind", ["date", "text", "integer"])

@@ -22,6 +22,7 @@ _DIRECT = (
     re.compile(rf"[\s(]*+{START_MARK}\s*<=?\s*{_NAME}\s*(\)|;|\Z)"),
 )
 _STRICT = re.compile(rf"(?<![<>-])>(?!=).*{START_MARK}|{START_MARK}.*<(?![=>])", re.DOTALL)
+_CUTS_TO_DAYS = re.compile(r"(?i)(?<![a-z])date(?![a-z])|trunc|day|char|str|left|format|convert|extract")
 #: Infor's function is no column, and gives an instant.
 _ARRIVAL = re.compile(r"infor\.lastmodified\s*(\([^()]*\))?", re.IGNORECASE)
 _ARRIVED = "lakemark_arrived"
@@ -34,14 +35,20 @@ def clock_form(situation: Situation) -> str:
         direct = next(filter(None, (pattern.match(condition) for pattern in _DIRECT)), None)
         found = [direct] if direct else re.finditer(_NAME, condition)
         names = {name["last"].strip('"`[]').casefold() for name in found}
-        own = {"instant"} if _ARRIVED in names else set()
+        own: set[str | None] = {"instant"} if _ARRIVED in names else set()
         for description in descriptions:
             own |= {
                 _form(situation, description, c) for c in description.columns if c.name.casefold() in names
             }
-        if not own:
-            raise _needs_fields("something whose type is not known")
-        forms |= own if direct else own | {"date"}
+        if direct and None in own:
+            raise ConfigError(
+                f"Without `fields`, `%loadstartpoint%` is the source's time, and the query compares it with "
+                f"{direct['last']}, which holds neither times nor ISO dates.",
+                "Let the query return that column, and name it in the window's `fields`.",
+            )
+        if not own or (not direct and _CUTS_TO_DAYS.search(condition)):
+            own.add("date")
+        forms |= {form or "date" for form in own}
     if forms == {"instant"}:
         return "instant"
     if forms <= {"instant", "wall"}:
@@ -49,35 +56,24 @@ def clock_form(situation: Situation) -> str:
     return "iso_date" if forms <= {"iso", "iso_date"} else "date"
 
 
-def refuse_strict_comparison(situation: Situation) -> None:
-    if any(map(_STRICT.search, _conditions(situation))):
-        raise ConfigError(
-            "`%loadstartpoint%` is a whole day here, and the query leaves that day out, so its later rows "
-            "would be lost.",
-            "Compare with `>=`.",
-        )
+def leaves_start_out(situation: Situation) -> bool:
+    return any(map(_STRICT.search, _conditions(situation)))
 
 
-def _form(situation: Situation, description: Description, column: Column) -> str:
+def _form(situation: Situation, description: Description, column: Column) -> str | None:
     if is_time_as_text(column):
         return "wall"
     if column.native_type.upper() == "DATE":
         # Oracle's is a timestamp, yet often holds whole days.
         return "date"
+    if re.match(r"(?i)time\b|interval", column.native_type):
+        return None
     scale = Fields(replace(situation, description=description, position={}), ()).scale_for((column,))
     if scale is None:
         # The column has no value yet, so the next run looks again.
         return "iso_date"
-    if isinstance(scale, Scale) and scale.form in ("instant", "wall", "date", "iso", "iso_date"):
-        return scale.form
-    raise _needs_fields(f"`{column.name}`, which holds neither times nor ISO dates")
-
-
-def _needs_fields(what: str) -> ConfigError:
-    return ConfigError(
-        f"Without `fields`, `%loadstartpoint%` is the source's time, and the query compares it with {what}.",
-        "Let the query return the value that it compares, and name that column in the window's `fields`.",
-    )
+    form = scale.form if isinstance(scale, Scale) else None
+    return form if form in ("instant", "wall", "date", "iso", "iso_date") else None
 
 
 def _clauses(situation: Situation) -> Iterator[tuple[str, str]]:

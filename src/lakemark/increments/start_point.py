@@ -10,7 +10,7 @@ import pyarrow as pa
 from lakemark.config.values import Scalar
 from lakemark.errors import ConfigError
 from lakemark.frozen import frozen
-from lakemark.increments.compared import clock_form, refuse_strict_comparison
+from lakemark.increments.compared import clock_form, leaves_start_out
 from lakemark.increments.gauge import Gauge, Readings
 from lakemark.increments.marks import Mark, Track
 from lakemark.increments.scales import (
@@ -72,14 +72,14 @@ class StartPoint:
         if isinstance(scale, TimeScale):
             # Zoneless times may be meant in either zone, and the earlier one loses nothing.
             bound = min(scale.bound(clock), scale.bound(replace(clock, zone=UTC)))
-            if scale.step == DAY:
-                refuse_strict_comparison(situation)
         first = self._first(scale)
         floor = first if mark.floor is None else mark.floor
         if situation.bounds:
             # The pages so far have raised the table's highest value, and the clock has moved on.
             bound, floor = situation.bounds["end"], situation.bounds["start"] or 0
             mark = mark if usable else Mark(floor=floor, free_floor=floor)
+        # `>` would leave out the rows that come later on the same day.
+        steps_back = isinstance(scale, TimeScale) and scale.step == DAY and leaves_start_out(situation)
         track = Track(scale, mark, clock, overlap, bound)
         gauge = Gauge((track,)) if situation.incremental.fields else None
 
@@ -99,7 +99,7 @@ class StartPoint:
             start=scale.show(floor),
             bounds={"start": floor, "end": bound},
             start_points=(
-                _value(scale, floor),
+                _value(scale, floor - DAY if steps_back and floor > first else floor),
                 _value(scale, first),
                 _value(scale, scale.read("0" if isinstance(scale, CounterScale) else str(EARLIEST_TIME))),
             ),
