@@ -42,7 +42,7 @@ def test_a_summed_row_that_changes_is_refused_until_a_full_run(journal, change, 
     journal.define("t", **keys)
     journal.run()
     journal.execute(f"update t set {change}, at = '{ago(seconds=0)}' where id = 1")
-    assert "1 row(s) that are in the sums already have changed" in journal.refusal("t")
+    assert "1 row(s) that were loaded for the sums before have changed" in journal.refusal("t")
     journal.run(full=True)
     post(journal, 4)
     assert journal.rows("t", "plant", "n") == journal.select("select plant, sum(n) from t group by 1")
@@ -104,3 +104,23 @@ def test_a_repair_does_not_load_the_first_difference_ahead_of_the_run(journal):
         journal.project.verify("t", repair=True)
     journal.run()
     assert ("c", 7) in journal.rows("t", "plant", "n")
+
+
+@pytest.mark.parametrize("incremental", ["at", "id"])
+def test_under_its_own_key_a_row_is_added_again_for_its_amount_and_not_for_a_note(journal, incremental):
+    journal.define("t", key=None, incremental=incremental)
+    journal.run()
+    journal.execute("update t set note = 'paid' where id > 1")
+    journal.run()
+    assert journal.rows("t", "n", "note") == [(1, "paid"), (10, ""), (5, "paid")]
+    journal.execute("update t set n = 2 where id = 3")
+    journal.run()
+    assert journal.rows("t", "id", "n") == [(1, 10), (2, 5), (3, 3)]
+
+
+def test_a_summed_row_does_not_reach_the_error_stack_with_its_amount(journal):
+    journal.execute("alter table t add due date")
+    journal.define("t", bad_values="divert")
+    journal.run()
+    journal.execute(f"update t set due = 'soon', at = '{ago(seconds=0)}' where id = 1")
+    assert "a second time" in journal.refusal("t")

@@ -33,13 +33,17 @@ def hashing_of_postings(plan: Plan) -> Hashing | None:
     """A hash of each row's key in the source, and one of that key with all that decides its part in the sums."""
     survey, design = plan.survey, plan.survey.design
     key = [c for c in design.shape.carried if c.source.name in survey.description.key]
-    may_add = ("sum", "overwrite") if design.shape.record_mode else ("sum",)
+    may_add = ("sum", "overwrite") if design.shape.record_mode and not design.key_is_declared else ("sum",)
     has_sums = any(column.aggregation in may_add for column in design.columns)
-    is_coarser = key and len(key) == len(survey.description.key) and not design.key_is_declared
-    if not (has_sums and is_coarser and survey.sync.incremental) or plan.delta:
+    if (
+        not (has_sums and key and len(key) == len(survey.description.key) and survey.sync.incremental)
+        or plan.delta
+    ):
         return None
+    # Under its own key, a row that is stamped anew is a new record.
+    stamps = plan.window.gauge.columns if plan.window.gauge and design.key_is_declared else ()
     summed = design.shape.narrowed([*design.key, *design.shape.summed]).carried
-    names = tuple(c.name for c in design.shape.carried if c in (*key, *summed))
+    names = tuple(c.name for c in design.shape.carried if c in (*key, *summed) or c.source in stamps)
     return Hashing("all", names, plan.hash_secret, grouped_by=tuple(c.name for c in key))
 
 
@@ -51,18 +55,28 @@ def sum_once(plan: Plan, draft: Draft, harvest: Harvest, repeats: Repeats | None
     fresh = _kept(draft, fresh, partial(_without, repeats)) if repeats else fresh
     if earlier and fresh and draft.entry.layout.aggregates("sum"):
         again = find_repeats(draft.storage, _of_same_rows(draft, earlier, fresh), fresh)
-        # After a delete, the sums may no longer hold what they once took.
-        if changed := again.unmatched + (again.count if shape.has_modes or plan.delete_interval else 0):
-            raise Refused(
-                f"{changed:,} row(s) that are in the sums already have changed in the source, "
-                "and would be added a second time.",
-                f"`lakemark run {name} --full` sums afresh. Where rows change, sync them under their own key, "
-                "and sum that table with `source: lake`.",
-            )
+        if not plan.survey.design.key_is_declared:
+            _refuse_changed(plan, draft, harvest, again)
         if again.count:
             _blank_sums(draft, harvest, again, shape.summed)
             fresh = _kept(draft, fresh, partial(_without, again))
     draft.set_state(name, replace(draft.entry.syncs[name], summed=_extended(draft, earlier, fresh)))
+
+
+def _refuse_changed(plan: Plan, draft: Draft, harvest: Harvest, again: Repeats) -> None:
+    changed = again.unmatched
+    if plan.survey.design.shape.has_modes or plan.delete_interval:
+        # After a delete, the sums may no longer hold what they once took.
+        changed += again.count
+    elif again.count and (diverted := harvest.diverted(draft.storage)):
+        changed += int(is_repeat(again, diverted[RECORD]).sum())
+    if changed:
+        raise Refused(
+            f"{changed:,} row(s) that were loaded for the sums before have changed in the source, "
+            "and would be added a second time.",
+            f"`lakemark run {plan.survey.name} --full` sums afresh. Where rows change, sync them under their "
+            "own key, and sum that table with `source: lake`.",
+        )
 
 
 def _kept(
