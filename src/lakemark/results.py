@@ -123,6 +123,8 @@ class RequestInfo:
     deleted: int = 0
     #: The loads that an activation took in, or the requests that a rollback undid.
     covers: list[int] = field(default_factory=list)
+    #: In a rollback and its preview: files of other undone loads that are gone, and have to be sent again.
+    lost_files: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

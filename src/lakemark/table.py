@@ -15,7 +15,7 @@ from lakemark.runs.corrections import error_stack, load_corrections
 from lakemark.runs.environment import Environment
 from lakemark.runs.feeding import load_rows
 from lakemark.runs.maintenance import maintain_if_due
-from lakemark.runs.undoing import checked_undoing
+from lakemark.runs.undoing import undone_by
 from lakemark.store.draft import Draft, drafting, lake_faults
 from lakemark.store.inbound import activate_waiting
 from lakemark.store.recovery import require_intact
@@ -119,14 +119,13 @@ class Table:
 
     def rollback_preview(self, request: int) -> list[RequestInfo]:
         """The requests that a rollback would undo."""
-        undone = checked_undoing(self._environment, self._ledger, self._views().entry, request)
-        return [each.info for each in undone]
+        return undone_by(self._environment, self._ledger, self._views().entry, request)
 
     def rollback(self, request: int) -> RequestInfo:
         """Undo the request and all later ones, and put the watermarks back."""
         with self._changing() as draft:
-            checked_undoing(self._environment, self._ledger, draft.entry, request)
-            return roll_back(draft, request)
+            undone = undone_by(self._environment, self._ledger, draft.entry, request)
+            return roll_back(draft, request, [name for each in undone for name in each.lost_files])
 
     def errors(self) -> pa.Table:
         """The error stack, all as text."""

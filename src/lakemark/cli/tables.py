@@ -51,6 +51,7 @@ def rollback(
         undone = target.rollback_preview(request)
         with redirect_stdout(sys.stderr):
             _print_requests(undone, json=False)
+        _warn_of_lost_files(undone)
         action = f"undo {output.counted(len(undone), 'request')} of {table}"
         if not sys.stdin.isatty():
             raise Refused(
@@ -65,6 +66,16 @@ def rollback(
         output.print_json(done)
     else:
         _print_requests([done], json)
+    if yes:
+        _warn_of_lost_files([done])
+
+
+def _warn_of_lost_files(requests: list[RequestInfo]) -> None:
+    if lost := [name for request in requests for name in request.lost_files]:
+        output.warn(
+            "The rollback also takes out the records of files that are gone or overwritten. "
+            f"To have them back, send these again: {', '.join(lost)}."
+        )
 
 
 def _print_requests(requests: list[RequestInfo], json: bool) -> None:

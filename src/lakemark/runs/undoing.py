@@ -1,21 +1,21 @@
-"""Keeps a rollback from taking along other loads whose files could not be read again."""
+"""Says which of the loads that a rollback takes along could not be read again from their files."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from lakemark.errors import Refused
 from lakemark.lake.entry import Entry, Request, SyncState
 from lakemark.lake.ledger import Ledger
+from lakemark.results import RequestInfo
 from lakemark.runs.environment import Environment
 from lakemark.sources.protocol import Position
 from lakemark.store.rollback import requests_to_undo
 
-_MOST_NAMED = 20
 
-
-def checked_undoing(environment: Environment, ledger: Ledger, entry: Entry, number: int) -> list[Request]:
-    """The requests that a rollback undoes. Only the loads that `number` itself names may be lost for good."""
+def undone_by(environment: Environment, ledger: Ledger, entry: Entry, number: int) -> list[RequestInfo]:
+    """Each sync's last load names the `lost_files` of all its loads, bar those that `number` itself names."""
     undone = requests_to_undo(ledger, entry, number)
     named = {number, *(each for r in undone if r.info.request == number for each in r.info.covers)}
+    lost = {}
     for name in environment.feeders.get(ledger.table, []):
         loads = [r for r in undone if r.info.kind == "load" and r.info.sync == name]
         if all(load.info.request in named or load.kept for load in loads):
@@ -23,15 +23,8 @@ def checked_undoing(environment: Environment, ledger: Ledger, entry: Entry, numb
         sync, now = environment.config.syncs[name], entry.syncs.get(name, SyncState()).position
         restored = _position_before(ledger, name, loads[0]) or {}
         others = _steps(ledger, name, loads, now, named)
-        if lost := environment.source(sync.source).lost_files(sync, restored, others, now):
-            more = f" and {len(lost) - _MOST_NAMED:,} more" if len(lost) > _MOST_NAMED else ""
-            raise Refused(
-                f"Rolling back request {number} also undoes other loads of `{name}`, and these files of theirs "
-                f"are gone or overwritten: {', '.join(lost[:_MOST_NAMED])}{more}.",
-                "Nothing was changed. Put them back, under any name that `object` matches, so that the next "
-                "run loads them again. To give them up, roll the requests back one by one, the latest first.",
-            )
-    return undone
+        lost[loads[-1].info.request] = environment.source(sync.source).lost_files(sync, restored, others, now)
+    return [replace(each.info, lost_files=lost.get(each.info.request, [])) for each in undone]
 
 
 def _steps(

@@ -36,7 +36,7 @@ def requests_to_undo(ledger: Ledger, entry: Entry, number: int) -> list[Request]
     return [requests[each] for each in sorted(numbers)]
 
 
-def roll_back(draft: Draft, number: int) -> RequestInfo:
+def roll_back(draft: Draft, number: int, lost_files: list[str]) -> RequestInfo:
     undone = requests_to_undo(draft.ledger, draft.entry, number)
     loads = [request for request in undone if request.info.kind == "load"]
     own_number = draft.entry.last_request + 1
@@ -53,7 +53,9 @@ def roll_back(draft: Draft, number: int) -> RequestInfo:
     for request in undone:
         draft.note(request, "waiting" if request.kept else "rolled_back")
     covers = [request.info.request for request in undone]
-    info = draft.open_request("rollback", "done", changes.rows, covers=covers, **asdict(changes)).info
+    info = draft.open_request(
+        "rollback", "done", changes.rows, covers=covers, lost_files=lost_files, **asdict(changes)
+    ).info
     earliest = {load.info.sync: load for load in reversed(loads)}
     for sync, load in earliest.items():
         if sync is not None and not load.kept:

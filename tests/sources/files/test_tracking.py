@@ -1,10 +1,11 @@
 """Files that are touched, moved, sent again or cleared away after their load."""
 
+import subprocess
+import sys
 import time
 
 import pytest
 
-import lakemark
 from lakemark.sources.files.source import FilesSource
 from tests.s3_server import start_s3
 
@@ -32,6 +33,12 @@ def loads(drop):
     return [info.request for info in table(drop).requests() if info.kind == "load"]
 
 
+def lost_by(table, request):
+    previewed = [name for info in table.rollback_preview(request) for name in info.lost_files]
+    assert table.rollback(request).lost_files == previewed
+    return previewed
+
+
 def verify(drop, **options):
     return drop.project.verify("target", **options)
 
@@ -50,29 +57,31 @@ def load_week(drop, sync):
 @pytest.mark.parametrize("sync", [KEYED, SUMS, {"object": "*.csv"}])
 def test_a_rollback_asks_for_the_files_of_later_loads(drop, sync):
     tuesday = load_week(drop, sync)[1]
-    for call in (table(drop).rollback_preview, table(drop).rollback):
-        with pytest.raises(lakemark.Refused, match=r"gone or overwritten: wed\.csv\."):
-            call(tuesday)
-    assert drop.values("n") == [1, 999, 3]
+    assert lost_by(table(drop), tuesday) == ["wed.csv"]
     drop.put("wed.csv", WEEK["wed.csv"])
-    table(drop).rollback(tuesday)
     drop.put("tue.csv", "id,n\n2,2\n").run()
     assert drop.values("n") == [1, 2, 3]
 
 
-def test_loads_whose_files_are_gone_can_be_given_up_one_by_one(drop):
-    _, tuesday, wednesday = load_week(drop, KEYED)
-    table(drop).rollback(wednesday + 1)
-    table(drop).rollback(tuesday)
+def test_the_command_warns_of_files_that_are_gone(drop):
+    command = [
+        sys.executable,
+        "-m",
+        "lakemark",
+        "rollback",
+        "target",
+        str(load_week(drop, KEYED)[1]),
+        "--yes",
+    ]
+    done = subprocess.run(command, cwd=drop.incoming.parent, capture_output=True, text=True, check=True)
+    assert "send these again: wed.csv." in done.stderr
     assert drop.values("n") == [1]
 
 
 def test_a_rollback_asks_for_a_load_that_was_activated_together_with_the_named_one(drop):
     *_, wednesday = load_week(drop, {**KEYED, "activate": "manual"})
-    [activation] = table(drop).activate()
-    with pytest.raises(lakemark.Refused, match=r"mon\.csv, tue\.csv\."):
-        table(drop).rollback(wednesday)
-    table(drop).rollback(activation.request)
+    table(drop).activate()
+    assert lost_by(table(drop), wednesday) == ["mon.csv", "tue.csv"]
     assert drop.values("n") == []
 
 
@@ -80,10 +89,9 @@ def test_a_rollback_asks_for_postings_that_were_overwritten(drop):
     drop.define(**SUMS)
     for content in WEEK.values():
         drop.put("day.csv", content).run()
-    with pytest.raises(lakemark.Refused, match=r"day\.csv"):
-        table(drop).rollback(1)
+    assert table(drop).rollback_preview(1)[-2].lost_files == ["day.csv"]
     drop.put("kept.csv", WEEK["tue.csv"])
-    table(drop).rollback(1)
+    assert not lost_by(table(drop), 1)
     drop.run()
     assert drop.values("n") == [999, 3]
 
@@ -93,7 +101,7 @@ def test_a_rollback_does_not_ask_for_files_that_later_ones_superseded(drop, sync
     drop.define(object="*.csv", **sync)
     for value in (1, 2, 3):
         drop.put("day.csv", f"id,n\n1,{value}\n").run()
-    table(drop).rollback(1)
+    assert not lost_by(table(drop), 1)
     drop.run()
     assert drop.values("n") == [3]
 
@@ -106,8 +114,7 @@ def test_a_rollback_asks_for_the_files_of_another_sync(lab):
         lab.define(name, source="drop", object=f"{name}.csv", key="id", table="t")
     lab.project.run()
     (folder / "b.csv").unlink()
-    with pytest.raises(lakemark.Refused, match=r"b\.csv"):
-        lab.project.table("t").rollback(1)
+    assert lost_by(lab.project.table("t"), 1) == ["b.csv"]
 
 
 def january_touched(drop):
@@ -253,7 +260,13 @@ def test_a_copy_with_other_remarks_is_not_summed_again(drop, first, second):
 
 @pytest.mark.parametrize(
     ("first", "second"),
-    [("2024-01-01", "2024-02-01"), ("1", "2"), ("A{i}", "B{i}")],
+    [
+        ("2024-01-01", "2024-02-01"),
+        ("1", "2"),
+        ("A{i}", "B{i}"),
+        ("Jan", "Feb"),
+        ("rent March", "rent April"),
+    ],
 )
 def test_equal_amounts_with_another_date_or_reference_are_new_postings(drop, first, second):
     drop.put("a.csv", postings("id,n,ref", "{i},10," + first)).define(**SUMS).run()

@@ -62,10 +62,12 @@ export function tablePage(view, name) {
 
   const rollBack = (request) => view.act(async () => {
     const undone = await get("table/rollback", { name, request });
+    const lost = undone.flatMap((info) => info.lost_files);
     ask({
       title: `Roll back request ${request}`,
       content: [
         h("p", `This undoes ${plural(undone.length, "request")} and puts the watermarks back, so the next run reads these changes again.`),
+        ...(lost.length ? [h("p", `These files are gone or overwritten, and would have to be sent again: ${lost.join(", ")}.`)] : []),
         h("div.card.preview", list(REQUEST_HEADINGS, undone.map((info) => h("tr", requestCells(info))))),
       ],
       verb: "Roll back",
