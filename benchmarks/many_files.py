@@ -3,12 +3,10 @@
 python -m benchmarks.many_files
 """
 
-import subprocess
 import sys
 from itertools import islice
 
-from benchmarks.csv_file import COUNT
-from benchmarks.harness import LAKEMARK, arguments, project, repeated, scratch
+from benchmarks.harness import LAKEMARK, arguments, project, repeated, scratch, totals
 from benchmarks.shapes import generate
 
 
@@ -16,7 +14,7 @@ def timed(label, folder, incoming, rows, times):
     """The files stay outside `folder`, since a copy of them would look touched."""
     project(folder, {"type": "files", "path": str(incoming)}, items={"object": "*.csv", "key": ["id"]})
     timing = repeated([*LAKEMARK, "run"], folder, times)
-    stored = int(subprocess.check_output([sys.executable, "-c", COUNT, folder / "lake/items"]))
+    stored = int(totals(folder / "lake/items", "netwr")[0])
     if stored != rows:
         sys.exit(f"{label}: {stored:,} rows are stored, not {rows:,}.")
     print(f"{label:28} {timing}", flush=True)

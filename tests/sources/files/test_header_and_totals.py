@@ -23,6 +23,7 @@ def file_of(request):
         "Report,Sales,\nname,n,city\nAnna,1,Bonn\nBob,2,Ulm\nCy,3,Rom\n",
         "Report,Sales,\n,,\nname,team,city\nAnna,a,Bonn\nBob,b,Ulm\nCy,c,Rom\n",
         ",Plan,Plan\nname,q1,q2\nAnna,1,2\nBob,3,4\nCy,5,6\n",
+        "Staff,North,\nname,n,note\nAnna,5,\nBob,6,\nCy,7,late\n",
         "Staff,\nname,city\nAnna,Bonn\nBob,Ulm\nCy,Rom\n",
     ],
 )

@@ -162,7 +162,8 @@ def _is_outline(values: pa.Array, shapes: Shapes) -> bool:
         return False
     firsts = pc.utf8_slice_codeunits(values.filter(pc.ends_with(values, ".10")), 0, -1)
     has_twins = len(firsts) and pc.is_in(values, firsts).true_count
-    return bool(has_twins and not pc.match_substring_regex(values, r"\.0\d").true_count)
+    counts_on = pc.match_substring_regex(values, r"\.[29]$").true_count
+    return bool(has_twins and counts_on and not pc.match_substring_regex(values, r"\.0\d").true_count)
 
 
 def _kind_of_moment(shape: str) -> Kind:

@@ -20,6 +20,11 @@ from lakemark.sources.protocol import LINE, Notice, Reached, Reader
 _SAMPLE_RECORDS = 16
 #: A column of words with no more values than this is taken for a status or a remark.
 _FEW_VALUES = 8
+#: A digit, or a month in English or German.
+_NUMBERED = (
+    r"(?i)\d|\b(jan|feb|m[aä]r|apr|ma[iy]|ju[ln]|aug|sep|o[ck]t|nov|de[cz])"
+    r"([eiyz]|r?uary?|ch|il|ust|[teo]*m?ber)?\b"
+)
 
 
 def summed_once(
@@ -73,7 +78,7 @@ def _tells(batch: pa.RecordBatch, name: str) -> bool:
     values = batch[name].drop_null().unique()
     if len(values) > _FEW_VALUES:
         return True
-    is_numbered = pc.all(pc.match_substring_regex(values.cast(pa.string()), r"\d")).as_py()
+    is_numbered = pc.all(pc.match_substring_regex(values.cast(pa.string()), _NUMBERED)).as_py()
     return bool(is_numbered) and not re.search(r"(?i)status|state(?!ment)", name)
 
 

@@ -69,9 +69,8 @@ def _header_or_row_above(rows: dict[int, Cells], full: int, layout: Layout) -> i
     names = list(rows[top].values())
     has_free_corner = rows[top].keys() == usual - {min(usual)} and len(set(names)) == len(names) > 1
     has_records = len(names) > 1 and all(rows.get(top + step, {}).keys() == usual for step in range(3))
-    is_unopposed = not _heads_values(rows, full) and full - 1 in rows
     if expected_names(names, layout) or (
-        is_unopposed and (has_free_corner or has_records or _heads_values(rows, top))
+        full - 1 in rows and (has_free_corner or has_records or _heads_values(rows, top))
     ):
         return top
     raise Unreadable(
@@ -89,9 +88,9 @@ def _may_be_header(rows: dict[int, Cells], index: int, full: int, usual: frozens
         return False
     if any(map(is_value, cells.values())) and not any(map(is_value, rows[full].values())):
         return False
-    is_apart = any(between not in rows for between in range(index, full))
     if _heads_values(rows, full):
-        return not is_apart and len(cells) > 1 and cells.keys() == usual
+        return False
+    is_apart = any(between not in rows for between in range(index, full))
     return not is_apart or (len(cells) > 1 and max(cells) >= max(usual))
 
 

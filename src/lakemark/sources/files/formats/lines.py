@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -79,7 +80,8 @@ def _unless_utf8(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
     for chunk in chunks:
         if is_ascii and not (is_ascii := chunk.isascii()):
             with suppress(UnicodeDecodeError):
-                if not codecs.utf_8_decode(chunk)[0].isascii():
+                # Letters of other scripts' code pages are UTF-8 by chance, but hardly these.
+                if re.search("[\ufeffÀ-ÿ€]", codecs.utf_8_decode(chunk)[0]):
                     raise Unreadable(
                         f"is UTF-8 text, but `format.encoding` is {encoding}, which would garble it.",
                         f"Save it as {encoding}, or remove `format.encoding` if the files are now UTF-8.",
